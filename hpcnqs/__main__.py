@@ -1,0 +1,3 @@
+from hpcnqs.cli.main import main
+
+main()

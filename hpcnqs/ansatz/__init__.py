@@ -1,0 +1,1 @@
+"""Wave functions: the ViT, its sign prior and projection, and growing it."""

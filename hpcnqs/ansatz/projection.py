@@ -1,0 +1,76 @@
+"""Eq. 13 with characters: ψ(σ) = Σ_g χ(g)* Ψ(gσ)."""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hpcnqs.ansatz.network import Bound, Network, log_prior
+from hpcnqs.symmetry import Group
+
+
+class Projected(NamedTuple):
+    log_psi: Array
+    weight: Array  # |ψ|² / Σ_g |Ψ(gσ)|², between 0 and the number of terms
+    shares: Array  # χ(g)* Ψ(gσ) / ψ(σ), so that ∂ log ψ = Σ_g shares · ∂ log Ψ(gσ)
+
+
+class Projection:
+    def __init__(self, group: Group, dtype: Any) -> None:
+        self.sources, self.signs, self.characters = group.arrays()
+        self.terms = len(self.sources)
+        self._round_off = (10 * np.finfo(dtype).eps) ** 2
+
+    def images(self, spins: Array) -> Array:
+        """[..., N] to [..., terms, N]."""
+        return spins[..., self.sources] * self.signs[:, None]
+
+    def combine(self, log_images: Array) -> Projected:
+        top = jax.lax.stop_gradient(log_images.real.max(axis=-1, keepdims=True))
+        top = jnp.where(top == -jnp.inf, 0, top)
+        summands = self.characters.conj() * jnp.exp(log_images - top)
+        psi, norm = summands.sum(axis=-1), (abs(summands) ** 2).sum(axis=-1)
+        # Terms that cancel to round-off mark a zero of ψ, where no ratio has a meaning.
+        zero = abs(psi) ** 2 <= self._round_off * norm
+        psi = jnp.where(zero, 1, psi)
+        return Projected(
+            jnp.where(zero, -jnp.inf, jnp.log(psi) + top[..., 0]),
+            jnp.where(zero, 0, abs(psi) ** 2 / norm),
+            jnp.where(zero[..., None], 0, summands / psi[..., None]),
+        )
+
+
+class Wave:
+    """The physical state: a network and its projection."""
+
+    def __init__(self, network: Network, group: Group) -> None:
+        self.network, self.group = network, group
+        self.projection = Projection(group, network.dtype)
+        # Configurations whose images fill one chunk. A table has no cache to outgrow.
+        self.chunk = max(1, network.chunk // self.projection.terms)
+        if network.states is not None:
+            self.chunk = max(self.chunk, 256)
+
+    def __call__(self, bound: Bound, spins: Array) -> Projected:
+        images = self.projection.images(spins)
+        return self.projection.combine(self.network.log_amplitudes(bound, images))
+
+
+class PhysicalState(nn.Module):
+    """A `Wave` as one Flax module, for NetKet. Its parameters are those of `network`."""
+
+    network: nn.Module
+    prior_sites: tuple[bool, ...]
+    group: Group
+    dtype: Any
+
+    @nn.compact
+    def __call__(self, spins: Array) -> Array:
+        projection = Projection(self.group, self.dtype)
+        images = projection.images(jnp.asarray(spins))
+        flat = images.reshape(-1, images.shape[-1]).astype(self.dtype)
+        log_images = self.network(flat) + log_prior(np.array(self.prior_sites), flat)
+        return projection.combine(log_images.reshape(images.shape[:-1])).log_psi

@@ -1,0 +1,85 @@
+"""The Python interface (docs/python.md)."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hpcnqs.cli import progress
+from hpcnqs.config import checks, read
+from hpcnqs.config.read import Source
+from hpcnqs.errors import InputError
+from hpcnqs.runner import run as runner
+from hpcnqs.runner.loaded import Run
+from hpcnqs.runner.own import Own
+from hpcnqs.runner.plan import plan
+from hpcnqs.runner.stop import Stop
+from hpcnqs.runner.watcher import Watcher
+from hpcnqs.store.folder import Folder
+from hpcnqs.store.records import Record
+from hpcnqs.store.summary import describe, summarise
+
+Overrides = Sequence[str] | Mapping[str, Any]
+Location = str | os.PathLike[str]
+
+
+def run(
+    config: Source,
+    out: Location,
+    overrides: Overrides = (),
+    *,
+    hamiltonian: Any = None,
+    module: Any = None,
+    observables: Mapping[str, Any] | None = None,
+    quiet: bool = False,
+) -> Run:
+    """Optimise and measure a TOML file or a mapping in the folder `out`, resuming what is there.
+
+    Under mpirun or srun, every rank makes the same call. A signal saves and raises `Stopped`.
+    """
+    request, own = read(config, overrides), Own(hamiltonian, module, observables or {})
+    return _compute(out, own, quiet, lambda *rest: runner.run(request, out, *rest))
+
+
+def measure(
+    run: Location,
+    samples: int | None = None,
+    observables: Sequence[str] | Mapping[str, Any] = (),
+    *,
+    hamiltonian: Any = None,
+    module: Any = None,
+    quiet: bool = False,
+) -> Run:
+    """Bring a finished run up to `samples` in all; add observables by name or as operators."""
+    names, operators = ([], observables) if isinstance(observables, Mapping) else (observables, {})
+    own = Own(hamiltonian, module, operators)
+    return _compute(run, own, quiet, lambda *rest: runner.measure(run, samples, names, *rest))
+
+
+def _compute(
+    out: Location, own: Own, quiet: bool, work: Callable[[Own, Watcher, Stop], Record]
+) -> Run:
+    with Stop().listening() as stop, progress.on_stderr() as watcher:
+        record = work(own, Watcher() if quiet else watcher, stop)
+    return Run(Path(out), describe(record), record, own)
+
+
+def load(run: Location, *, hamiltonian: Any = None, module: Any = None) -> Run:
+    """Open a run in any state. Its own module is needed only to evaluate the wave function."""
+    summary, record = summarise(Folder(run))
+    if record is None:
+        raise InputError(summary["reason"] or f"{run} has saved nothing yet")
+    return Run(Path(run), summary, record, Own(hamiltonian, module))
+
+
+def exact(config: Source, overrides: Overrides = ()) -> dict[str, Any]:
+    """What `hpcnqs exact --json` prints."""
+    request = read(config, overrides)
+    request.given.pop("start", None)  # where a run began does not change the answer
+    effective = plan(request, Own(), None).config
+    if effective.model.name == "custom":
+        raise InputError("model.name: exact takes the built-in models; for your own, use NetKet's")
+    checks.enumerable(effective, "exact")
+    from hpcnqs.physics.exact import diagonalise
+
+    return diagonalise(effective)

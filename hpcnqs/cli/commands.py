@@ -1,0 +1,182 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` and errors are quick."""
+
+from collections.abc import Callable
+from importlib import metadata, resources
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hpcnqs import comm
+from hpcnqs.errors import InputError, RunError, choices
+from hpcnqs.runner.own import Own
+from hpcnqs.runner.stop import Stop
+
+app = typer.Typer(
+    help="Ground and excited states of frustrated magnets with neural wave functions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in model.J=0.76."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(metadata.version("hpcnqs"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _print(document: Any, as_json: bool, for_people: Callable[[Any], str]) -> None:
+    from hpcnqs.cli import text
+
+    print(text.as_json(document) if as_json else for_people(document), flush=True)
+
+
+def _compute(context: typer.Context, as_json: bool, work: Callable[..., Any]) -> None:
+    from hpcnqs.cli import progress, text
+    from hpcnqs.store.summary import describe
+
+    with progress.on_stderr() as watcher:
+        record = work(Own(), watcher, context.ensure_object(Stop))
+    if comm.world().rank == 0:
+        _print(describe(record), as_json, text.run)
+
+
+@app.command()
+def run(
+    context: typer.Context,
+    config: ConfigFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")],
+    overrides: Overrides = None,
+    as_json: Json = False,
+) -> None:
+    """Optimise, then measure; alone or under mpirun or srun. Running it again resumes it."""
+    context.ensure_object(Stop).install()
+    from hpcnqs.config import read
+    from hpcnqs.runner import run as runner
+
+    request = comm.world().agree(lambda: read(config, overrides or ()))
+    _compute(context, as_json, lambda *rest: runner.run(request, out, *rest))
+
+
+@app.command()
+def measure(
+    context: typer.Context,
+    run: RunFolder,
+    samples: Annotated[int | None, typer.Option(help="Samples in all, with those it has.")] = None,
+    observables: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME,...", help="To add: spin, plaquette, total-spin."),
+    ] = None,
+    hidden: Annotated[int, typer.Option(help="Store this many hidden vectors.")] = 0,
+    as_json: Json = False,
+) -> None:
+    """Add samples or observables to a finished run. With no option, double its samples."""
+    context.ensure_object(Stop).install()
+    from hpcnqs.runner import run as runner
+
+    names = [name for listed in observables or () for name in listed.split(",")]
+    _compute(context, as_json, lambda *rest: runner.measure(run, samples, names, *rest, hidden))
+
+
+@app.command()
+def show(
+    run: RunFolder,
+    exact: Annotated[bool, typer.Option("--exact", help="Diagonalise, and compare.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Print a run's state, step and results."""
+    from hpcnqs.cli import text
+    from hpcnqs.store.folder import Folder
+    from hpcnqs.store.summary import summarise
+
+    summary, _ = summarise(Folder(run))
+    if exact and summary["config"]:
+        from hpcnqs import api
+
+        summary["exact"] = api.exact(summary["config"])
+    _print(summary, as_json, lambda s: text.run(s, s.get("exact")))
+
+
+@app.command()
+def exact(config: ConfigFile, overrides: Overrides = None, as_json: Json = False) -> None:
+    """The same results by exact diagonalisation, for sectors of up to 2^20 states."""
+    from hpcnqs import api
+    from hpcnqs.cli import text
+
+    _print(api.exact(config, overrides or ()), as_json, text.exact)
+
+
+@app.command()
+def bench(
+    config: ConfigFile,
+    overrides: Overrides = None,
+    steps: Annotated[int, typer.Option(min=1, help="Steps to time, after compiling.")] = 5,
+    as_json: Json = False,
+) -> None:
+    """Time the last stage's step with every listed symmetry on. Writes nothing."""
+    from hpcnqs.cli import text
+    from hpcnqs.config import read
+    from hpcnqs.runner.plan import plan
+
+    world = comm.world()
+    with world.ending_together():
+        planned = world.agree(lambda: plan(read(config, overrides or ()), Own(), None))
+        from hpcnqs.runner import bench as timing
+
+        document = timing.bench(planned, world, steps)
+    if world.rank == 0:
+        _print(document, as_json, text.bench)
+
+
+@app.command()
+def init(name: Annotated[str, typer.Argument(help="A workflow, such as quickstart.")]) -> None:
+    """Write a shipped workflow, commented, into the current folder."""
+    shipped = {
+        file.name.removesuffix(".toml"): file
+        for file in resources.files("hpcnqs.workflows").iterdir()
+        if file.name.endswith(".toml")
+    }
+    name = name.lower().removesuffix(".toml")
+    if name not in shipped:
+        raise InputError(f"unknown workflow {name!r}; {choices(name, sorted(shipped))}")
+    try:
+        with Path(f"{name}.toml").open("xb") as file:
+            file.write(shipped[name].read_bytes())
+    except OSError as error:
+        raise InputError(f"cannot write {name}.toml: {error.strerror}") from None
+    print(f"wrote {name}.toml; start it with: hpcnqs run {name}.toml --out runs/{name}")
+
+
+@app.command()
+def doctor(as_json: Json = False) -> None:
+    """Under the launcher: ranks, devices, a timed collective and versions."""
+    from hpcnqs.cli import text
+
+    world = comm.world()
+    with world.ending_together():
+        from hpcnqs.runner import machine
+
+        document = machine.examine(world)
+    if world.rank == 0:
+        _print(document, as_json, text.doctor)
+    if not document["allreduce"]["correct"]:
+        raise comm.shared(RunError("the all-reduce gave a wrong sum; rebuild mpi4jax for this MPI"))

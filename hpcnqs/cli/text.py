@@ -1,0 +1,109 @@
+"""The commands' documents as text for people."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+
+def as_json(document: Any) -> str:
+    def plain(array: np.ndarray) -> Any:
+        return np.where(np.isfinite(array), array.astype(object), None).tolist()
+
+    return json.dumps(document, indent=2, default=plain, allow_nan=False)
+
+
+def _number(result: Mapping[str, Any]) -> str:
+    mean, error = result["mean"], result["error"]
+    if mean is None:
+        return "undefined"
+    if error == 0:
+        return f"{round(mean, 10) + 0:.10f}"
+    digits = min(max(1 - math.floor(math.log10(error)), 0), 12)
+    return f"{mean:.{digits}f} ± {error:.{digits}f}"
+
+
+def _table(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _system(config: Mapping[str, Any]) -> str:
+    model, sector = dict(config["model"]), config["sector"]
+    settings = [f"{key} = {model[key]}" for key in ("L", "J", "J2") if key in model]
+    return ", ".join(
+        [model["name"], *settings, f"sz = {sector['sz']}", f"K = {sector['momentum']}"]
+    )
+
+
+def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> str:
+    rows = [["state", summary["state"] + (f": {summary['reason']}" if summary["reason"] else "")]]
+    if summary["config"]:
+        chosen = [f"{label} = {name}" for label, name in summary["characters"].items()]
+        chosen += [f"{label} left out" for label in summary["left_out"]]
+        rows += [
+            ["system", _system(summary["config"])],
+            ["step", f"{summary['step']} of {summary['steps']}"],
+            ["network", f"{summary['parameters']:,} parameters, {summary['prior']} sign prior"],
+            ["symmetry", ", ".join(chosen) or "no projection"],
+        ]
+        if origin := summary["origin"]:
+            rows.append(["grown from", f"{origin['run']} at step {origin['step']}"])
+        if not summary["results"] and summary["last_energy_per_site"] is not None:
+            rows.append(["last saved E/N", f"{summary['last_energy_per_site']:.6f}"])
+    if "acceptance" in (figures := summary["diagnostics"]):
+        sampling = (
+            f"{figures['samples']['energy']:,} samples, acceptance {figures['acceptance']:.2f}, "
+            f"autocorrelation {figures['autocorrelation']:.1f}, "
+            f"effective fraction {figures['effective_fraction']:.2f}"
+        )
+        rows.append(["sampling", sampling])
+    parts = [_table(rows)]
+    if summary["results"]:
+        parts.append(_results(summary["results"], exact["results"] if exact else None))
+    parts.append("\n".join(f"note: {note}" for note in summary["notes"]))
+    parts.append("\n".join(f"NOT TO BE TRUSTED: {warning}" for warning in summary["warnings"]))
+    return "\n\n".join(filter(None, parts))
+
+
+def _results(results: Mapping[str, Any], exact: Mapping[str, Any] | None) -> str:
+    rows = [[name, _number(result)] for name, result in results.items()]
+    if exact is None:
+        return _table(rows)
+    rows = [[*row, _number(exact[row[0]]) if row[0] in exact else ""] for row in rows]
+    found, right = results["energy"]["mean"], exact["energy"]["mean"]
+    error = f"relative energy error: {(found - right) / abs(right):.1e}"
+    return f"{_table([['', 'this run', 'exact'], *rows])}\n\n{error}"
+
+
+def exact(document: Mapping[str, Any]) -> str:
+    level = f"{document['states']:,} states, lowest level {document['degeneracy']}-fold"
+    return f"{_system(document['config'])}: {level}\n\n{_results(document['results'], None)}"
+
+
+def bench(document: Mapping[str, Any]) -> str:
+    case = (
+        f"{document['sites']} sites, {document['parameters']:,} parameters, {document['samples']} "
+        f"samples, {document['symmetry_terms']} symmetry terms, {document['ranks']} rank(s) on "
+        f"{document['device']}"
+    )
+    rows = [["seconds a step", f"{document['seconds_per_step']:.4f}"]]
+    rows += [[f"  {phase}", f"{seconds:.4f}"] for phase, seconds in document["phases"].items()]
+    rows.append(["peak memory a rank", f"{document['peak_memory_bytes'] / 1e9:.2f} GB"])
+    return f"{case}\n\n{_table(rows)}"
+
+
+def doctor(document: Mapping[str, Any]) -> str:
+    test = document["allreduce"]
+    verdict = "correct" if test["correct"] else "WRONG"
+    facts = [
+        ["launcher", document["launcher"]],
+        ["all-reduce", f"{test['bytes'] >> 20} MiB in {test['seconds'] * 1e3:.2f} ms, {verdict}"],
+        ["CUDA-aware MPI", "on" if document["cuda_aware_mpi"] else "off"],
+        ["memory a rank", f"{document['memory_per_rank'] / 1e9:.1f} GB"],
+        *([name, str(version)] for name, version in document["versions"].items()),
+    ]
+    ranks = [list(document["ranks"][0]), *([*map(str, r.values())] for r in document["ranks"])]
+    return f"{_table(ranks)}\n\n{_table(facts)}"

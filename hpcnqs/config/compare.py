@@ -1,0 +1,61 @@
+"""May a config continue a stored run?"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from hpcnqs.config.read import Request, assign
+from hpcnqs.config.schema import Config
+
+_FREE = ("measure.", "checkpoint.", "sampling.chunk")
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Dotted keys. Lists are values."""
+    flat = {}
+    for key, value in tree.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+    return flat
+
+
+def given_keys(request: Request) -> list[str]:
+    return sorted(flatten(request.given))
+
+
+def former_defaults(stored: Mapping[str, Any], given: list[str]) -> dict[str, Any]:
+    """The values that a stored run took from the defaults.
+
+    A resumed run keeps them, so neither a new release nor added steps change its recipe.
+    """
+    tree: dict[str, Any] = {}
+    for key, value in flatten(stored).items():
+        chosen = any(f"{key}.".startswith(f"{name}.") for name in given)
+        if not chosen and not key.startswith(("model.", "sector.")):
+            assign(tree, key, value)
+    return tree
+
+
+def differences(stored: Config, asked: Config, steps_done: int) -> list[str]:
+    """The changes that would make it another calculation. Adding steps or stages is not one."""
+    old, new = _comparable(stored), _comparable(asked)
+    last = len(stored.stages) - 1
+    if sum(stage.steps for stage in asked.stages[: last + 1]) >= steps_done:
+        old.pop(f"stages.{last}.steps")
+    added = tuple(f"stages.{n}." for n in range(last + 1, len(asked.stages)))
+    free = (*_FREE, *added)
+    if f"stages.{last}.steps" not in old:
+        free = (*free, f"stages.{last}.steps")
+    return [
+        f"{key}: {old.get(key, 'not set')} in the run, {new.get(key, 'not set')} in the config"
+        for key in old | new
+        if old.get(key) != new.get(key) and not key.startswith(free)
+    ]
+
+
+def _comparable(config: Config) -> dict[str, Any]:
+    tree = config.as_dict()
+    tree["stages"] = {
+        str(number): {"steps": stage.steps, "symmetry": sorted(set(stage.symmetry))}
+        for number, stage in enumerate(config.stages)
+    }
+    return flatten(tree)

@@ -1,0 +1,95 @@
+"""The recipe: what an expert would choose for a model, a size and a sector."""
+
+from typing import Any
+
+from hpcnqs import symmetry
+from hpcnqs.config.schema import Config, Model, Sector
+
+
+def settings(model: Model, exact: bool) -> dict[str, Any]:
+    """Defaults of everything but `[model]`, `[sector]`, heads, stages and rate."""
+    large = model.L >= 10
+    return {
+        "seed": 0,
+        "precision": "float32",
+        "ansatz": {
+            "name": "vit",
+            "layers": 4 if large else 2,
+            "dim": 16 if exact else 72 if large else 24,
+            "patch": 2,
+            "prior": "auto",
+            "momentum_factor": "log",
+        },
+        "start": {},
+        "sampling": {
+            "samples": 2048 if large else 384 if model.L > 4 else 256,
+            "sweeps": 1,
+            "thermalise": 20,
+            "chunk": 0,
+            "exact": False,
+        },
+        "optimizer": {"shift": 1e-4, "momentum": 0.9, "clip": 10.0, "max_step": 0.3},
+        "measure": {
+            "samples": 65536 if model.L == 4 else 16384,
+            "observables": ["spin", "plaquette", "total-spin"],
+            "hidden": 0,
+        },
+        "checkpoint": {"every_seconds": 300.0},
+    }
+
+
+def heads(dim: int) -> int:
+    """Up to the paper's 12, each at least 4 wide."""
+    return max(h for h in range(1, 13) if dim % h == 0 and (dim // h >= 4 or h == 1))
+
+
+def window(L: int, patch: int) -> int:
+    """Appendix D: 5×5 patches from L = 16 on."""
+    return 5 if L >= 8 * patch else 0
+
+
+def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) -> list[dict]:
+    """A cheap stage in which the state finds its characters, then one that projects on them."""
+    plain, projected = {4: (200, 400), 6: (400, 400), 8: (600, 600)}.get(model.L, (4000, 2000))
+    if exact:
+        plain, projected = 40, 300
+    wanted = ["rotation", "reflection"]
+    if not own_translations or model.cell == 1:
+        wanted.insert(0, "translation")
+    if sector.sz == 0 and model.L == 4:
+        wanted.append("spin-flip")
+    # Without its projection, a state would sink to the lowest level of another sector.
+    known = symmetry.generators(model.L, (0, 0), model.cell)
+    first = [name for name, maps in known.items() if maps.keys() & sector.characters.keys()]
+    moving = any(k % (model.L // 2) for k in sector.momentum)
+    if not own_translations and (first or moving) and "translation" not in first:
+        first.insert(0, "translation")
+    return [{"steps": plain, "symmetry": first}, {"steps": projected, "symmetry": wanted}]
+
+
+def rate(given: Any, total_steps: int) -> Any:
+    """A complete schedule from a number, from part of a schedule, or from nothing."""
+    if isinstance(given, int | float):
+        return {"schedule": "constant", "start": given, "end": given, "steps": 1, "warmup": 0}
+    if not isinstance(given, dict):
+        return given
+    start = given.get("start", 0.03)
+    end = start / 10 if isinstance(start, int | float) else 1.0
+    whole = {"schedule": "cosine", "start": start, "end": end, "steps": max(total_steps, 1)}
+    return whole | {"warmup": 0} | given
+
+
+def priors(config: Config) -> list[str]:
+    """The sign priors to try. Near a level crossing only a run with each can tell."""
+    model = config.model
+    if config.ansatz.prior != "auto":
+        return [config.ansatz.prior]
+    if model.name == "custom" or config.ansatz.name == "custom":
+        return ["none"]  # the user's basis or network may already hold a sign rule
+    assert model.J is not None
+    if model.name == "shastry-sutherland":
+        marshall = model.J > (0.64 if config.is_ground_state else 0.55)
+        dimer = model.J < 0.7
+    else:  # the stripe order at large J2 has the dimer sign
+        marshall, dimer = (model.J2 or 0) < 0.7 * model.J, (model.J2 or 0) > 0.55 * model.J
+    return ["marshall"] * marshall + ["dimer"] * dimer

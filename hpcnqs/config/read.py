@@ -1,0 +1,112 @@
+"""What the user asked for: a TOML file or a mapping, with `--set` overrides."""
+
+import copy
+import os
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcnqs.errors import InputError
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+_CAPITALS = {"l": "L", "j": "J", "j2": "J2"}
+
+
+@dataclass(frozen=True)
+class Request:
+    given: dict[str, Any]
+    stage_settings: dict[str, Any]  # `--set stages.N.key`; the stages may still be the defaults
+    base: Path  # what `start.run` is relative to
+
+
+def read(source: Source, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Request:
+    if isinstance(source, Mapping):
+        given, base = _plain(source), Path()
+    else:
+        given, base = _plain(_load(Path(source))), Path(source).parent
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
+    stage_settings = {}
+    for key, value in pairs:
+        key = ".".join(map(_spelling, key.split(".")))
+        if key.startswith("stages."):
+            stage_settings[key] = _plain(value)
+        else:
+            assign(given, key, _plain(value))
+        if key in ("start", "start.run"):
+            base = Path()
+    return Request(given, stage_settings, base)
+
+
+def _load(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        lines = text.rstrip().split("\n")
+        named = re.search(r"line (\d+)", str(error))
+        number = min(int(named[1]), len(lines)) if named else len(lines)
+        raise InputError(
+            f"{path} is not valid TOML: {error}\n  line {number}: {lines[number - 1].strip()[:200]}"
+        ) from None
+
+
+def _parse(override: str) -> tuple[str, Any]:
+    key, equals, text = override.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set {override}: write KEY=VALUE, as in model.J=0.8")
+    if key.strip().lower() == "start.run":  # a folder may be called 0.8
+        return key.strip(), text.strip("\"'")
+    try:
+        return key.strip(), tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), text.strip()  # a bare word: the shell has eaten the quotes
+
+
+def _spelling(key: object) -> str:
+    word = str(key).strip().lower().replace("-", "_")
+    return str(key) if re.fullmatch(r"-\d+", str(key)) else _CAPITALS.get(word, word)
+
+
+def _plain(value: Any) -> Any:
+    """Built-in types only, with keys in the schema's letter case."""
+    if isinstance(value, Mapping):
+        table: dict[str, Any] = {}
+        for key, item in value.items():
+            if _spelling(key) in table:
+                raise InputError(f"{key} is given twice, in different spellings")
+            table[_spelling(key)] = _plain(item)
+        return table
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def assign(tree: dict[str, Any], key: str, value: Any) -> None:
+    """Set a dotted key. A number in it indexes a list, from the end if negative."""
+    node: Any = tree
+    *parents, last = key.split(".")
+    for part in parents:
+        index = _index(node, part, key)
+        node = node.setdefault(index, {}) if isinstance(node, dict) else node[index]
+    node[_index(node, last, key)] = copy.deepcopy(value)
+
+
+def _index(node: Any, part: str, key: str) -> str | int:
+    if isinstance(node, dict):
+        return part
+    if not isinstance(node, list):
+        raise InputError(f"{key}: what comes before '{part}' is a single value, not a table")
+    if not re.fullmatch(r"-?\d+", part) or not -len(node) <= int(part) < len(node):
+        raise InputError(f"{key}: '{part}' must be from 0 to {len(node) - 1}, or -1 for the last")
+    return int(part)

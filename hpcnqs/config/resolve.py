@@ -1,0 +1,108 @@
+"""Fill in the defaults, and turn every complaint into a message that names its key."""
+
+import copy
+import re
+import typing
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from hpcnqs.config import checks, defaults
+from hpcnqs.config.read import Request, assign
+from hpcnqs.config.schema import Config, Model, Sector, Stage
+from hpcnqs.errors import InputError, choices
+
+T = TypeVar("T", bound=BaseModel)
+
+
+def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Config:
+    """The effective config. `inherited` stands between the defaults and what the user gave."""
+    if "sweep" in request.given:
+        raise InputError("sweep: a config describes one run; vary it with --set and --out")
+    if "model" not in request.given:
+        raise InputError(_no_model(request.given))
+    tree = _merge(inherited or {}, request.given)
+    model = _validate(Model, tree["model"], "model")
+    if model.name in ("heisenberg", "j1-j2") and model.J is None:
+        model = model.model_copy(update={"J": 1.0})
+    checks.model(model)
+    sector = _validate(Sector, tree.get("sector", {}), "sector")
+    exact = isinstance(tree.get("sampling"), dict) and tree["sampling"].get("exact") is True
+    tree = _merge(defaults.settings(model, exact), tree) | {"model": model, "sector": sector}
+    for table in ("ansatz", "optimizer"):
+        if not isinstance(tree[table], dict):
+            raise InputError(f"{table}: must be a table, written [{table}]")
+
+    ansatz = tree["ansatz"]
+    ansatz.setdefault("heads", defaults.heads(_positive(ansatz["dim"])))
+    ansatz.setdefault("window", defaults.window(model.L, _positive(ansatz["patch"])))
+    own_translations = ansatz["name"] != "custom" and ansatz["patch"] == 2
+    tree.setdefault("stages", defaults.stages(model, sector, own_translations, exact))
+    for key, value in request.stage_settings.items():
+        assign(tree, key, value)
+    if not isinstance(tree["stages"], list):
+        raise InputError("stages: write each stage under its own [[stages]], with two brackets")
+    stages = [_validate(Stage, s, "stages", n) for n, s in enumerate(tree["stages"])]
+    total = sum(stage.steps for stage in stages)
+    tree["optimizer"]["rate"] = defaults.rate(tree["optimizer"].get("rate", {}), total)
+
+    config = _validate(Config, tree)
+    checks.config(config)
+    return config
+
+
+def _no_model(given: Mapping[str, Any]) -> str:
+    unknown = [key for key in given if key not in Config.model_fields]
+    hint = f" ('{unknown[0]}' is not a known table)" if unknown else ""
+    return f"model: the config needs a [model] table with name, L and J{hint}"
+
+
+def _positive(value: Any) -> int:
+    """A stand-in for a bad number, which the schema is about to report."""
+    return int(value) if isinstance(value, int | float) and 1 <= value < 1e9 else 1
+
+
+def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    merged = copy.deepcopy(dict(below))
+    for key, value in above.items():
+        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merge(merged[key], value) if both else copy.deepcopy(value)
+    return merged
+
+
+def _validate(table: type[T], value: Any, *where: str | int) -> T:
+    try:
+        return table.model_validate(value)
+    except ValidationError as error:
+        messages = [_explain((*where, *each["loc"]), each) for each in error.errors()]
+        raise InputError("\n".join(messages)) from None
+
+
+def _explain(location: tuple[str | int, ...], error: Mapping[str, Any]) -> str:
+    key, value = ".".join(map(str, location)), error["input"]
+    match error["type"]:
+        case "extra_forbidden":
+            return f"{key}: unknown key; {_known_keys(location)}"
+        case "literal_error":
+            valid = re.findall(r"'([^']*)'", error["ctx"]["expected"])
+            return f"{key}: unknown name {value!r}; {choices(str(value), valid)}"
+        case "missing":
+            return f"{key}: missing"
+        case "model_type":
+            return f"{key}: must be a table, not {value!r}"
+    return f"{key}: {error['msg'].replace('Input should', 'must')}, not {value!r}"
+
+
+def _known_keys(location: tuple[str | int, ...]) -> str:
+    table: Any = Config
+    for part in location[:-1]:
+        indexed = isinstance(part, int)
+        table = typing.get_args(table)[0] if indexed else table.model_fields[part].annotation
+    key = str(location[-1])
+    if key in Config.model_fields:
+        return f"'{key}' belongs at the top of the file, above the first table"
+    for name, field in Config.model_fields.items():
+        if key in getattr(field.annotation, "model_fields", ()):
+            return f"'{key}' belongs under [{name}]"
+    return choices(key, (name for name in table.model_fields if name != "fingerprint"))

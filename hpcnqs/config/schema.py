@@ -1,0 +1,171 @@
+"""Every key of a config, with its type and range. Defaults are in `defaults`."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from hpcnqs import symmetry
+
+MAX_L = 64
+
+
+def _whole(value: Any) -> Any:
+    """TOML reads 1e4 as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _word(value: Any) -> Any:
+    return "-".join(value.lower().replace("_", " ").split()) if isinstance(value, str) else value
+
+
+def _character(value: Any) -> str:
+    return str(_whole(value)).lower().replace(" ", "")
+
+
+def _off_is_zero(value: Any) -> Any:
+    return 0.0 if value is False or value == float("inf") else value
+
+
+Word = BeforeValidator(_word)
+Int = Annotated[int, BeforeValidator(_whole)]
+Count = Annotated[Int, Field(ge=1)]
+Limit = Annotated[float, Field(ge=0), BeforeValidator(_off_is_zero)]
+Symmetry = Annotated[Literal["translation", "rotation", "reflection", "spin-flip"], Word]
+Observable = Annotated[Literal["spin", "plaquette", "total-spin"], Word]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+
+class Model(Table):
+    name: Annotated[Literal["shastry-sutherland", "heisenberg", "j1-j2", "custom"], Word] = (
+        "shastry-sutherland"
+    )
+    L: Annotated[Int, Field(ge=4, le=MAX_L)]
+    J: Annotated[float, Field(ge=0)] | None = None
+    J2: Annotated[float, Field(ge=0)] | None = None
+    fingerprint: str | None = None  # of a Hamiltonian passed from Python
+
+    @property
+    def sites(self) -> int:
+        return self.L**2
+
+    @property
+    def cell(self) -> int:
+        """The shortest translation that is taken to be a symmetry."""
+        return 1 if self.name in ("heisenberg", "j1-j2") else 2
+
+
+class Sector(Table):
+    sz: Int = 0
+    momentum: Annotated[list[Int], Field(min_length=2, max_length=2)] = [0, 0]
+    characters: dict[Annotated[str, Word], Annotated[str, BeforeValidator(_character)]] = {}
+
+
+class Ansatz(Table):
+    name: Annotated[Literal["vit", "custom"], Word]
+    layers: Count
+    dim: Annotated[Int, Field(ge=2)]
+    heads: Count
+    patch: Count
+    window: Annotated[Int, Field(ge=0)]  # 0: every patch attends to all
+    prior: Annotated[Literal["auto", "marshall", "dimer", "none"], Word]
+    momentum_factor: Annotated[Literal["log", "phase"], Word]
+
+
+class Start(Table):
+    run: str | None = None
+
+
+class Sampling(Table):
+    samples: Annotated[Int, Field(ge=2)]
+    sweeps: Count
+    thermalise: Annotated[Int, Field(ge=0)]
+    chunk: Annotated[Int, Field(ge=0)]  # 0: chosen for the device
+    exact: bool
+
+
+class Schedule(Table):
+    schedule: Annotated[Literal["constant", "cosine", "linear", "exponential"], Word]
+    start: Annotated[float, Field(gt=0)]
+    end: Annotated[float, Field(gt=0)]
+    steps: Count
+    warmup: Annotated[Int, Field(ge=0)]
+
+
+class Optimizer(Table):
+    rate: Schedule
+    shift: Annotated[float, Field(gt=0)]
+    momentum: Annotated[float, Field(ge=0, lt=1)]
+    clip: Limit
+    max_step: Limit
+
+
+class Stage(Table):
+    steps: Annotated[Int, Field(ge=0)]
+    symmetry: list[Symmetry] = []
+
+
+class Measure(Table):
+    samples: Annotated[Int, Field(ge=2)]
+    observables: list[Observable]
+    hidden: Annotated[Int, Field(ge=0, le=100_000)]
+
+
+class Checkpoint(Table):
+    every_seconds: Annotated[float, Field(ge=0)]
+
+
+class Config(Table):
+    """The effective config: nothing is left to a default."""
+
+    seed: Annotated[Int, Field(ge=0, lt=2**63)]
+    precision: Annotated[Literal["float32", "float64"], Word]
+    model: Model
+    sector: Sector
+    ansatz: Ansatz
+    start: Start
+    sampling: Sampling
+    optimizer: Optimizer
+    stages: Annotated[list[Stage], Field(min_length=1)]
+    measure: Measure
+    checkpoint: Checkpoint
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+    @property
+    def steps(self) -> int:
+        return sum(stage.steps for stage in self.stages)
+
+    @property
+    def momentum(self) -> symmetry.Momentum:
+        n, m = self.sector.momentum
+        return n % (self.model.L // 2), m % (self.model.L // 2)
+
+    @property
+    def is_ground_state(self) -> bool:
+        return self.sector.sz == 0 and self.momentum == (0, 0) and not self.sector.characters
+
+    def bare_group(self) -> symmetry.Group:
+        """The symmetry that the network has before any projection."""
+        period = self.ansatz.patch if self.ansatz.name == "vit" else self.model.L
+        return symmetry.Group(self.model.L, period, self.momentum)
+
+    def generators(self, stage: int | None = None) -> dict[str, symmetry.Map]:
+        """The generators switched on up to and including a stage; by default, all."""
+        known = symmetry.generators(self.model.L, self.momentum, self.model.cell)
+        found: dict[str, symmetry.Map] = {}
+        for each in self.stages[: None if stage is None else stage + 1]:
+            for name in symmetry.SYMMETRIES:
+                found |= known[name] if name in each.symmetry else {}
+        return found
+
+    def full_group(self, stage: int | None = None) -> symmetry.Group:
+        """The largest group that a stage can reach, on the first characters that fit."""
+        group = self.bare_group()
+        for generator in self.generators(stage).values():
+            if allowed := group.allowed(generator):
+                group = group.adding(generator, allowed[0])
+        return group

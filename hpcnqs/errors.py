@@ -1,0 +1,39 @@
+"""The ways in which a command ends early, each with its exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class HpcnqsError(Exception):
+    """An expected end: shown as a message, without a traceback."""
+
+    status = 1
+    on_every_rank = False  # True once all ranks are known to raise it, so that none must abort
+
+
+class InputError(HpcnqsError):
+    """The config, the command line or the launch is wrong. Nothing has been changed."""
+
+    status = 2
+
+
+class RunError(HpcnqsError):
+    """The calculation cannot go on. What was saved stays."""
+
+
+class DamagedFileError(RunError):
+    """A stored file does not match its checksum."""
+
+
+class Stopped(HpcnqsError):
+    """A signal asked the run to stop. It has saved, and running it again resumes it."""
+
+    status = 75
+
+
+def choices(word: str, valid: Iterable[str]) -> str:
+    """The nearest match to a mistyped word, and everything that would have been right."""
+    names = list(valid)
+    near = difflib.get_close_matches(word.lower(), {n.lower(): n for n in names}, n=1, cutoff=0.5)
+    guess = next((f"did you mean '{n}'? " for n in names if [n.lower()] == near), "")
+    return f"{guess}Valid choices: {', '.join(names)}"

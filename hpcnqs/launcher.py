@@ -1,0 +1,78 @@
+"""What mpirun or srun says about this process, and the share of its node that follows from it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from hpcnqs.errors import InputError
+
+# mpirun comes first: inside an allocation its daemons are themselves tasks of a Slurm step.
+_VARIABLES = {
+    "Open MPI": ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    "Hydra": ("PMI_SIZE", "MPI_LOCALRANKID"),
+    "srun": ("SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    launcher: str = "none"
+    tasks: int = 1
+    local_rank: int = 0
+
+
+def detect(environ: Mapping[str, str] = os.environ) -> Launch:
+    for launcher, (tasks, local_rank) in _VARIABLES.items():
+        if tasks in environ and local_rank in environ:
+            return Launch(launcher, int(environ[tasks]), int(environ[local_rank]))
+    return Launch()
+
+
+def gpu_for(launch: Launch, environ: Mapping[str, str] = os.environ) -> str | None:
+    """This rank's CUDA_VISIBLE_DEVICES, or None to leave the variable as it is."""
+    if launch.tasks == 1 or environ.get("JAX_PLATFORMS") == "cpu":
+        return None
+    if "CUDA_VISIBLE_DEVICES" not in environ:
+        return str(launch.local_rank)
+    visible = environ["CUDA_VISIBLE_DEVICES"].split(",")
+    if len(visible) == 1:  # --gpus-per-task has already chosen
+        return None
+    if launch.local_rank >= len(visible):
+        raise InputError(
+            f"task {launch.local_rank} of this node has no GPU of its own among "
+            f"CUDA_VISIBLE_DEVICES={','.join(visible)}. Start one task a GPU, or set "
+            "JAX_PLATFORMS=cpu."
+        )
+    return visible[launch.local_rank]
+
+
+def claim_devices(launch: Launch, local_size: int) -> None:
+    """Set this rank's GPU and threads. Takes effect only before JAX starts its backend."""
+    if (gpu := gpu_for(launch)) is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = gpu
+    # A threaded BLAS competes with XLA's own threads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if local_size > 1:
+        share = min(usable_cores(), max(1, (os.cpu_count() or 1) // local_size))
+        os.environ.setdefault("NPROC", str(share))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def node_memory() -> int:
+    """Bytes that this node's ranks may use together: its RAM, or less under Slurm or a container."""
+    limits = [psutil.virtual_memory().total]
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for file in (f"{folder}/memory.max", f"memory/{folder}/memory.limit_in_bytes"):
+                path = Path("/sys/fs/cgroup", file)
+                if path.is_file() and (limit := path.read_text().strip()).isdigit():
+                    limits.append(int(limit))
+    return min(limits)

@@ -1,0 +1,1 @@
+"""Models, sectors, observables and exact diagonalisation."""

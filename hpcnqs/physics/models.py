@@ -1,0 +1,53 @@
+"""The built-in Hamiltonians, and the checks on a user's own."""
+
+import numpy as np
+
+from hpcnqs import lattice
+from hpcnqs.config import Config
+from hpcnqs.config.schema import Model
+from hpcnqs.errors import InputError
+from hpcnqs.physics.operators import Exchange, UserOperator
+from hpcnqs.symmetry import Map
+
+DIMER_ENERGY = -0.375  # per site: an eigenvalue of the Shastry-Sutherland model at every J
+
+
+def hamiltonian(model: Model, sz: int) -> Exchange:
+    """Eq. 1 with J' = 1, or a square-lattice model."""
+    L = model.L
+    families = [(lattice.nearest_bonds(L), model.J)]
+    if model.name == "shastry-sutherland":
+        families.append((lattice.dimer_bonds(L), 1.0))
+    if model.name == "j1-j2":
+        families.append((lattice.diagonal_bonds(L), model.J2))
+    bonds = np.concatenate([bonds for bonds, _ in families])
+    couplings = np.concatenate([np.full(len(bonds), J) for bonds, J in families])
+    return Exchange(model.sites, sz, bonds, couplings)
+
+
+def moves(model: Model) -> np.ndarray:
+    """The pairs that the sampler swaps. Dimers are among them, or a dimer state would freeze."""
+    second = lattice.dimer_bonds if model.name == "shastry-sutherland" else lattice.diagonal_bonds
+    return np.concatenate([lattice.nearest_bonds(model.L), second(model.L)])
+
+
+def plaquette_origins(model: Model) -> np.ndarray:
+    return np.arange(model.sites) if model.cell == 1 else lattice.empty_plaquettes(model.L)
+
+
+def check_user_hamiltonian(operator: UserOperator, config: Config) -> None:
+    """The weighted estimators are right only if H has every symmetry that the state is given."""
+    if not operator.conserves_sz():
+        raise InputError("hamiltonian: must conserve Sz, because a run stays in one Sz sector")
+    period = config.bare_group().period
+    if not all(operator.commutes_with(Map(shift=s)) for s in ((period, 0), (0, period))):
+        raise InputError(
+            f"hamiltonian: the ViT is invariant under translations by {period} sites, and this "
+            "operator is not. Number the sites x*L + y, or pass a module of your own"
+        )
+    broken = [label for label, g in config.generators().items() if not operator.commutes_with(g)]
+    if broken:
+        raise InputError(
+            f"stages: the Hamiltonian does not commute with {', '.join(broken)}. "
+            "List only its symmetries in the stages"
+        )

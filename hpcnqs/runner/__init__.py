@@ -1,0 +1,1 @@
+"""One run: its stages, its measurement, its checkpoints and its stopping."""

@@ -1,0 +1,62 @@
+"""Time the last stage's step."""
+
+import time
+from collections import defaultdict
+from typing import Any
+
+import jax
+
+from hpcnqs.comm import Comm
+from hpcnqs.config import cost, defaults
+from hpcnqs.runner import machine
+from hpcnqs.runner.execute import checked_problem
+from hpcnqs.runner.optimise import fresh_state
+from hpcnqs.runner.own import Own
+from hpcnqs.runner.plan import Plan
+from hpcnqs.runner.stepper import Stepper
+from hpcnqs.symmetry import character_name
+
+_WARM_UP = 2
+
+
+def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
+    """Real steps from a random state, with every listed symmetry on whatever its character."""
+    config, problem = planned.config, checked_problem(planned, Own(), comm)
+    state = fresh_state(problem, defaults.priors(config)[0])
+    turns = dict(config.full_group().generated_by)
+    generators = config.generators().items()
+    state.characters = {label: character_name(turns[g]) for label, g in generators if g in turns}
+    stepper, start = Stepper(problem, state), time.perf_counter()
+    for _ in range(_WARM_UP):
+        stepper.attempt()
+    phases: dict[str, float] = defaultdict(float)
+    begun = last = time.perf_counter()
+
+    def timer(phase: str, result: Any) -> Any:
+        nonlocal last
+        jax.block_until_ready(result)
+        before, last = last, time.perf_counter()
+        phases[phase] += (last - before) / steps
+        return result
+
+    for _ in range(steps):
+        stepper.attempt(timer)
+    seconds = max(comm.collect(time.perf_counter() - begun)) / steps
+    parameters = stepper.wave.network.size
+    need = cost.memory(config, parameters, comm.size)
+    return {
+        "seconds_per_step": seconds,
+        "phases": dict(phases),
+        "warm_up_seconds": begun - start,
+        "steps": steps,
+        "symmetry_terms": stepper.wave.projection.terms,
+        "sites": config.model.sites,
+        "samples": config.sampling.samples,
+        "parameters": parameters,
+        "precision": config.precision,
+        "ranks": comm.size,
+        "device": jax.local_devices()[0].device_kind,
+        "peak_memory_bytes": max(comm.collect(machine.peak_memory())),
+        "jacobian_bytes": need.jacobian,
+        "gram_bytes": need.gram,
+    }

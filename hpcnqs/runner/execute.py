@@ -1,0 +1,173 @@
+"""Carry out a plan: from claiming the folder to writing the result."""
+
+import contextlib
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from hpcnqs.ansatz.grow import grow
+from hpcnqs.comm import Comm
+from hpcnqs.config import cost, defaults
+from hpcnqs.errors import HpcnqsError, InputError, Stopped
+from hpcnqs.physics import observables
+from hpcnqs.runner import machine, trust
+from hpcnqs.runner.measure import measure
+from hpcnqs.runner.optimise import fresh_state, optimise
+from hpcnqs.runner.own import Own
+from hpcnqs.runner.plan import Plan
+from hpcnqs.runner.problem import Problem
+from hpcnqs.runner.representations import representations
+from hpcnqs.runner.session import Session
+from hpcnqs.runner.stop import Stop
+from hpcnqs.runner.watcher import Watcher
+from hpcnqs.store.folder import Folder
+from hpcnqs.store.records import Outcome, Record
+
+
+def checked_problem(planned: Plan, own: Own, comm: Comm) -> Problem:
+    """The problem, once it is known to fit in memory and the user's own objects to fit it."""
+    machine.prepare(comm)
+    problem, available = Problem(planned.config, comm, own), machine.memory_per_rank(comm)
+
+    def check() -> None:
+        config = planned.config
+        is_vit = config.ansatz.name == "vit"
+        parameters = cost.vit_parameters(config) if is_vit else problem.network("none").size
+        cost.check_memory(config, parameters, comm.size, available)
+        _ = problem.hamiltonian, problem.observables
+
+    comm.agree(check)
+    return problem
+
+
+def execute(
+    planned: Plan,
+    own: Own,
+    comm: Comm,
+    folder: Folder,
+    stored: Record | None,
+    damage: list[str],
+    watcher: Watcher,
+    stop: Stop,
+) -> Record:
+    problem = checked_problem(planned, own, comm)
+    if stored is not None:
+        comm.agree(lambda: _check_own(problem, stored))
+        if _is_complete(problem, stored):
+            return stored
+    elif planned.source is not None:
+        source = planned.source
+        comm.agree(lambda: problem.check_network(source))
+    with contextlib.ExitStack() as stack:
+        comm.on_root(lambda: _claim(folder, stored, stack))
+        record = _resumed(planned, stored) if stored else _new(planned, problem)
+        record.versions = machine.versions(comm)
+        session = Session(problem, record, folder, watcher, stop)
+        with _reporting(session):
+            for text in damage:
+                session.note(text)
+            session.watcher.say(
+                f"{'resuming at' if stored else 'starting at'} step {record.state.step} of "
+                f"{problem.config.steps}: {record.parameter_count:,} parameters, "
+                f"{comm.size} rank(s) on {record.versions['device']}"
+            )
+            session.save()
+            session.pause()
+            optimise(session)
+            if record.measurement is None:
+                session.save()  # the optimisation is the dear part
+            measure(session)
+            _conclude(session)
+    return record
+
+
+def _check_own(problem: Problem, stored: Record) -> None:
+    problem.check_network(stored)
+    known = stored.measurement.fingerprints if stored.measurement else {}
+    for name, operator in problem.observables.items():
+        if known.get(name, operator.fingerprint()) != operator.fingerprint():
+            raise InputError(f"observables.{name}: the run has measured another under this name")
+
+
+def _is_complete(problem: Problem, stored: Record) -> bool:
+    config = problem.config.as_dict()
+    return (
+        stored.outcome is not None
+        and all(config[table] == stored.config[table] for table in ("stages", "measure"))
+        and problem.observables.keys() <= stored.outcome.results.keys()
+    )
+
+
+def _claim(folder: Folder, stored: Record | None, stack: contextlib.ExitStack) -> None:
+    stack.enter_context(folder.claimed())
+    now = folder.newest()[0]
+    if (now and now.serial) != (stored and stored.serial):
+        raise InputError(f"another process has just written to {folder.path}; run again")
+
+
+def _new(planned: Plan, problem: Problem) -> Record:
+    config, source, origin = problem.config, planned.source, None
+    priors = defaults.priors(config)
+    if source is None:
+        state = fresh_state(problem, priors[0])
+    else:
+        parameters = source.state.parameters
+        if config.ansatz.name == "vit":
+            windowed = source.config["ansatz"]["window"] > 0, config.ansatz.window > 0
+            fresh = jax.tree.map(np.asarray, problem.initial_parameters())
+            parameters = grow(parameters, windowed[0], fresh, windowed[1])
+        state = fresh_state(problem, source.state.prior, parameters)
+        origin = {
+            "run": str(planned.source_path),
+            "step": source.state.step,
+            "config": source.config,
+            "origin": source.origin,
+        }
+    # A grown state keeps its prior, so one that has crossed a phase boundary meets a rival too.
+    untried = [prior for prior in priors if prior != state.prior and config.steps]
+    size = problem.network(state.prior).size
+    return Record(config.as_dict(), planned.given, {}, size, state, origin=origin, untried=untried)
+
+
+def _resumed(planned: Plan, stored: Record) -> Record:
+    config = planned.config.as_dict()
+    if config["stages"] != stored.config["stages"]:
+        stored.measurement = None  # of a state that is about to change
+    stored.config, stored.outcome = config, None
+    stored.given = planned.given
+    return stored
+
+
+@contextlib.contextmanager
+def _reporting(session: Session) -> Iterator[None]:
+    """Leave in the folder how the run ended."""
+    session.report("running")
+    try:
+        yield
+    except Stopped:
+        session.report("stopped")
+        raise
+    except Exception as error:
+        expected = isinstance(error, HpcnqsError)
+        if session.problem.comm.rank == 0 or not getattr(error, "on_every_rank", False):
+            reason = str(error) if expected else f"{type(error).__name__}: {error}"
+            session.folder.report(state="failed", reason=reason)
+        raise
+    session.report("finished")
+
+
+def _conclude(session: Session) -> None:
+    problem, record = session.problem, session.record
+    assert record.measurement is not None
+    results, correlations = observables.derive(problem.config.model, record.measurement.bins)
+    outcome = Outcome(
+        results,
+        correlations,
+        trust.diagnostics(record.measurement),
+        trust.warnings(problem.config, record.state, record.measurement, results),
+        representations(problem, record.state),
+    )
+    session.save()  # without the outcome, so that it can rebuild a lost result
+    record.outcome = outcome
+    problem.comm.on_root(lambda: session.folder.save_result(record))

@@ -1,0 +1,108 @@
+"""A stored run in Python. JAX and NetKet load only when the state itself is asked for."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hpcnqs.comm import Comm
+from hpcnqs.config import Config
+from hpcnqs.errors import InputError
+from hpcnqs.runner.own import Own
+from hpcnqs.store.records import Bins, Record
+
+if TYPE_CHECKING:
+    from hpcnqs.runner.problem import Problem
+
+
+class Run:
+    """What `hpcnqs.run` and `hpcnqs.load` return. `summary` is what `show --json` prints."""
+
+    def __init__(self, path: Path, summary: dict[str, Any], record: Record, own: Own) -> None:
+        self.path, self.summary, self._record, self._own = path, summary, record, own
+        self.state: str = summary["state"]
+        self.step: int = summary["step"]
+        self.config: dict[str, Any] = summary["config"]
+        self.results: dict[str, Any] = summary["results"]
+        self.correlations: dict[str, Any] = summary["correlations"]
+        self.warnings: list[str] = summary["warnings"]
+        self.characters: dict[str, str] = summary["characters"]
+        self.parameters: dict[str, Any] = record.state.parameters
+        self.history: dict[str, np.ndarray] = record.state.history
+        self.bins: dict[str, Bins] = record.measurement.bins if record.measurement else {}
+        self.representations = record.outcome.representations if record.outcome else {}
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, {self.state} at step {self.step})"
+
+    @cached_property
+    def _problem(self) -> "Problem":
+        from hpcnqs.runner import machine
+        from hpcnqs.runner.problem import Problem
+
+        machine.prepare(Comm())
+        problem = Problem(Config.model_validate(self.config), Comm(), self._own)
+        problem.check_network(self._record)
+        return problem
+
+    def _spins(self, spins: ArrayLike) -> np.ndarray:
+        array, sector = np.asarray(spins), self._problem.sector
+        if array.shape[-1:] != (sector.sites,) or not (abs(array) == 1).all():
+            raise InputError(f"spins: must be ±1, with {sector.sites} along the last axis")
+        if (array.sum(axis=-1) != 2 * sector.sz).any():
+            raise InputError(f"spins: each configuration must have the run's Sz = {sector.sz}")
+        return array.astype(np.int8)
+
+    def log_psi(self, spins: ArrayLike) -> np.ndarray:
+        """log ψ of spins [..., N]: the physical state, with its sign prior and projection."""
+        import jax
+
+        wave = self._problem.wave(self._record.state)
+        bound = wave.network.bind(wave.network.flatten(self.parameters))
+        return np.asarray(jax.jit(wave.__call__)(bound, self._spins(spins)).log_psi)
+
+    def hidden_vectors(self, spins: ArrayLike, trained: bool = True) -> np.ndarray:
+        """z of Eq. 2 for spins [..., N]; untrained means the random weights of the run's seed."""
+        from hpcnqs.runner.representations import hidden_vectors
+
+        self._need_vit("hidden vectors")
+        array = self._spins(spins)
+        parameters = self.parameters if trained else self._problem.initial_parameters()
+        z = hidden_vectors(self._problem, parameters, array.reshape(-1, array.shape[-1]))
+        return z.reshape(*array.shape[:-1], -1)
+
+    def attention_maps(self) -> np.ndarray:
+        """α of Eq. 4 as [layer, head, x, y], with offset 0 at index width // 2."""
+        from hpcnqs.ansatz.grow import attention_maps
+
+        self._need_vit("attention maps")
+        return attention_maps(self.parameters, self.config["ansatz"]["window"] > 0)
+
+    def _need_vit(self, what: str) -> None:
+        if self.config["ansatz"]["name"] != "vit":
+            raise InputError(f"only the ViT has {what}")
+
+    def hamiltonian(self) -> Any:
+        """The model as a NetKet operator."""
+        return self._problem.hamiltonian.to_netket()
+
+    def to_netket(self, **options: Any) -> Any:
+        """The physical state as a NetKet `MCState`, which takes the options."""
+        from hpcnqs.ansatz.projection import PhysicalState
+        from hpcnqs.physics import models
+        from hpcnqs.physics.operators import netket
+
+        nk, problem = netket(), self._problem
+        wave, sector = problem.wave(self._record.state), problem.sector
+        network = wave.network
+        if "sampler" not in options:
+            hilbert = nk.hilbert.Spin(0.5, sector.sites, total_sz=sector.sz)
+            graph = nk.graph.Graph(models.moves(problem.config.model).tolist())
+            options["sampler"] = nk.sampler.MetropolisExchange(hilbert, graph=graph)
+        prior = tuple(network.prior_sites.tolist())
+        model = PhysicalState(network.module, prior, wave.group, network.dtype)
+        variables = network.constants | {"params": self.parameters}
+        nested = {collection: {"network": tree} for collection, tree in variables.items()}
+        return nk.vqs.MCState(model=model, variables=nested, **options)

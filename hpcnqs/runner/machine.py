@@ -1,0 +1,91 @@
+"""The device that this rank computes on."""
+
+import os
+import platform
+import resource
+import socket
+import sys
+import time
+from importlib import metadata
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from hpcnqs import launcher
+from hpcnqs.comm import Comm, shared
+from hpcnqs.errors import InputError
+
+_PACKAGES = ("hpcnqs", "jax", "jaxlib", "flax", "optax", "netket", "numpy", "h5py")
+
+
+def prepare(comm: Comm) -> None:
+    jax.config.update("jax_enable_x64", True)  # sums, statistics and the solve
+    jax.config.update("jax_default_matmul_precision", "highest")  # no TF32, in any module
+    if len(kinds := set(comm.collect(jax.default_backend()))) > 1:
+        raise shared(
+            InputError(f"the ranks run on {' and '.join(sorted(kinds))}; start one task a GPU")
+        )
+
+
+def memory_per_rank(comm: Comm) -> int:
+    on_device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    return min(comm.collect(on_device or launcher.node_memory() // comm.local_size))
+
+
+def peak_memory() -> int:
+    on_device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return on_device or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
+def chunk(activations: int) -> int:
+    """Configurations for one pass of a network with this many activations a layer.
+
+    On a CPU the chunk stays within the cache, but is wide enough for vector instructions.
+    """
+    budget, least, most = (2**14, 32, 256) if jax.default_backend() == "cpu" else (2**24, 64, 2**16)
+    return min(max(2 ** (budget // activations).bit_length() // 2, least), most)
+
+
+def versions(comm: Comm) -> dict[str, Any]:
+    packages = _PACKAGES + (("mpi4py", "mpi4jax") if comm.size > 1 else ())
+    return {name: metadata.version(name) for name in packages} | {
+        "python": platform.python_version(),
+        "mpi": comm.library,
+        "ranks": comm.size,
+        "device": jax.local_devices()[0].device_kind,
+    }
+
+
+def examine(comm: Comm) -> dict[str, Any]:
+    """What `doctor` prints: who is where, and whether a compiled collective is right and fast."""
+    prepare(comm)
+    reduce, block = jax.jit(comm.sum), jnp.full(2**17, comm.rank + 1.0)
+    correct = bool((reduce(block) == comm.size * (comm.size + 1) / 2).all())
+    start = time.perf_counter()
+    for _ in range(10):
+        reduce(block).block_until_ready()
+    seconds = (time.perf_counter() - start) / 10
+    here = {
+        "rank": comm.rank,
+        "host": socket.gethostname(),
+        "local_rank": launcher.detect().local_rank,
+        "device": jax.local_devices()[0].device_kind,
+        "cuda_visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
+        "cores": launcher.usable_cores(),
+    }
+    return {
+        "launcher": launcher.detect().launcher,
+        "size": comm.size,
+        "ranks": comm.collect(here),
+        "memory_per_rank": memory_per_rank(comm),
+        "cuda_aware_mpi": os.environ.get("MPI4JAX_USE_CUDA_MPI", "0").lower()
+        in ("1", "true", "on"),
+        "allreduce": {
+            "bytes": block.nbytes,
+            "seconds": max(comm.collect(seconds)),
+            "correct": all(comm.collect(correct)),
+        },
+        "versions": versions(comm),
+    }

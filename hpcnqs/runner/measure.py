@@ -1,0 +1,167 @@
+"""Sample the final state into bins, and cure what more sampling can cure."""
+
+import math
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+from jax import Array
+
+from hpcnqs import stats
+from hpcnqs.ansatz.network import Bound
+from hpcnqs.comm import shared
+from hpcnqs.config import Config
+from hpcnqs.errors import RunError
+from hpcnqs.physics import exact
+from hpcnqs.runner import trust
+from hpcnqs.runner.pace import Pace
+from hpcnqs.runner.session import Session
+from hpcnqs.store.records import Bins, Measurement
+from hpcnqs.vmc.estimators import estimators
+from hpcnqs.vmc.local import local_values
+
+_BINS = 128
+_RESTARTS = 3
+_ACCEPTED_A_SITE = 0.15  # moves between two samples of a chain
+_MAX_SWEEPS = 16
+_MAX_EXTENSION = 4  # times the samples asked for, where uneven weights waste them
+
+
+def measure(session: Session) -> None:
+    problem, record = session.problem, session.record
+    if record.measurement is None:
+        record.measurement = _empty(_chains(problem.config, record.state.chains))
+    record.measurement.fingerprints |= {
+        n: op.fingerprint() for n, op in problem.observables.items()
+    }
+    if problem.config.sampling.exact:
+        record.measurement.bins |= _full_summation(session)
+    else:
+        _Sampling(session).complete()
+
+
+def _chains(config: Config, trained: np.ndarray) -> np.ndarray:
+    """Enough chains for the bins, and few enough that each runs long and shows if it mixes."""
+    samples = config.measure.samples
+    count = min(max(len(trained), 2 * _BINS), max(samples // 16, min(samples, 32)))
+    return trained[np.arange(count) % len(trained)]
+
+
+def _empty(chains: np.ndarray) -> Measurement:
+    series = np.zeros((0, min(_BINS, len(chains)), 2))
+    return Measurement(chains, np.zeros(len(chains)), series, np.zeros(3))
+
+
+def _full_summation(session: Session) -> dict[str, Bins]:
+    problem, state = session.problem, session.record.state
+    wave, sector, config = problem.wave(state), problem.sector, problem.config
+    bound = wave.network.bind(wave.network.flatten(state.parameters))
+    parts = np.array_split(sector.states, -(-sector.size // 2**14))
+    evaluate = jax.jit(wave.__call__)
+    log_psi = np.concatenate([evaluate(bound, part).log_psi for part in parts])
+    if not np.isfinite(top := log_psi.real.max()):
+        raise shared(RunError("ψ is 0 or not finite: the projection annihilates the state"))
+    psi, H = np.exp(log_psi - top)[:, None], exact.matrix(problem.hamiltonian, sector)
+    return exact.summed(
+        config.model, sector, psi, H, config.measure.observables, problem.observables
+    )
+
+
+class _Sampling:
+    def __init__(self, session: Session) -> None:
+        problem, record = session.problem, session.record
+        assert record.measurement is not None
+        self.session, self.problem, self.config = session, problem, problem.config
+        self.data = record.measurement
+        self.wave = problem.wave(record.state)
+        self.bound = self.wave.network.bind(self.wave.network.flatten(record.state.parameters))
+        self.sampler = problem.sampler(record.state.prior, len(self.data.chains))
+        self.estimators = estimators(self.wave, self.config.model, problem.observables)
+        self._energies = jax.jit(self._local_energies)
+
+    def _local_energies(self, bound: Bound, spins: Array) -> tuple[Array, Array, Array]:
+        log_psi, weight, _ = self.wave(bound, spins)
+        energies = local_values(self.wave, bound, spins, log_psi, self.problem.hamiltonian)
+        return log_psi, weight, energies
+
+    def complete(self) -> None:
+        pace = Pace()
+        while True:
+            if self.data.sweeps == 0:
+                self._thermalise()
+            elif rounds := self._rounds_left():
+                self._round(list(rounds))
+                done, left = len(self.data.series), max(rounds.values()) - 1
+                seconds = pace.seconds_left(1, left)
+                self.session.watcher.progress("measuring", done, done + left, seconds, "")
+            elif (faults := trust.mixing_faults(self.data)) and self.data.restarts < _RESTARTS:
+                self._restart(faults[0])
+            else:
+                break
+            self.session.pause()
+        if not self.data.bins["energy"].weights.sum() > 0:
+            raise shared(RunError("ψ is 0 on every sample: the projection annihilates the state"))
+
+    def _rounds_left(self) -> dict[str, int]:
+        data, samples = self.data, self.config.measure.samples
+        taken = {name: bins.samples for name, bins in data.bins.items()}
+        if taken.get("energy", 0) >= samples and (kept := trust.effective_fraction(data)) < 0.5:
+            samples = math.ceil(samples * min(_MAX_EXTENSION, 0.5 / max(kept, 1e-9)))
+        names = ["energy", *self.config.measure.observables, *self.problem.observables]
+        wanted = dict.fromkeys(names, samples)
+        if "total-spin" in wanted:  # N²/4 amplitudes a sample, so fewer keep the cost O(N)
+            wanted["total-spin"] = math.ceil(samples * 16 / self.config.model.sites)
+        left = {name: -((taken.get(name, 0) - n) // len(data.chains)) for name, n in wanted.items()}
+        return {name: rounds for name, rounds in left.items() if rounds > 0}
+
+    def _advance(self, sweeps: int) -> tuple[Array, np.ndarray]:
+        data, shard = self.data, self.sampler.shard
+        key = self.problem.key("measure", data.draws, 0)
+        spins, accepted = self.sampler.advance(self.bound, shard.mine(data.chains), key, sweeps)
+        data.chains, data.draws = shard.everyone(spins), data.draws + 1
+        return spins, shard.everyone(accepted)
+
+    def _thermalise(self) -> None:
+        """Also parts the chains that began as copies, which the error bars take as independent."""
+        sampling, longer = self.config.sampling, 3**self.data.restarts
+        acceptance = self._advance(sampling.sweeps)[1].mean()
+        needed = math.ceil(_ACCEPTED_A_SITE / max(acceptance, _ACCEPTED_A_SITE / _MAX_SWEEPS))
+        self.data.sweeps = max(sampling.sweeps, needed) * longer
+        self._advance(max(sampling.thermalise, 10) * self.data.sweeps)
+
+    def _restart(self, fault: str) -> None:
+        self.session.note(f"measuring again with longer chains, because {fault}")
+        old, self.data = self.data, _empty(self.data.chains)
+        self.data.draws, self.data.restarts = old.draws, old.restarts + 1
+        self.data.fingerprints = old.fingerprints
+        self.session.record.measurement = self.data
+
+    def _round(self, names: list[str]) -> None:
+        data, shard = self.data, self.sampler.shard
+        spins, accepted = self._advance(data.sweeps)
+        log_psi, weight, energies = self._energies(self.bound, spins)
+        w, E = shard.everyone(weight), shard.everyone(energies)
+        if not np.isfinite(w * E).all():
+            raise shared(RunError("the final state has local energies that are not finite"))
+        values = {"energy": np.c_[E.real, E.imag, abs(E) ** 2]}
+        uniform = np.asarray(
+            jax.random.uniform(self.problem.key("measure", data.draws, 1), w.shape)
+        )
+        for name in filter(self.estimators.__contains__, names):
+            found = self.estimators[name](self.bound, spins, log_psi, shard.mine(uniform))
+            values[name] = shard.everyone(found)
+            if name in ("spin", "plaquette"):  # the weights hold only for invariant quantities
+                values[name] = self.wave.group.symmetrise(values[name])
+        self._add(w, values)
+        data.accepted = data.accepted + accepted
+        data.squares = data.squares + w**2 @ E.real[:, None] ** np.arange(3)
+
+    def _add(self, w: np.ndarray, values: Mapping[str, np.ndarray]) -> None:
+        data, count = self.data, self.data.series.shape[1]
+        weights = stats.bin_by_chain(w, count)
+        for name, value in values.items():
+            sums = stats.bin_by_chain(w[:, None] * value, count)
+            old = data.bins.get(name, Bins(0 * weights, 0 * sums, 0))
+            data.bins[name] = Bins(old.weights + weights, old.sums + sums, old.samples + len(w))
+            if name == "energy":
+                data.series = np.concatenate([data.series, np.c_[weights, sums[:, 0]][None]])

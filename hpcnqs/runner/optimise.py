@@ -1,0 +1,119 @@
+"""The stages, and the trial of several sign priors where the right one is in doubt."""
+
+from typing import Any
+
+import numpy as np
+
+from hpcnqs.ansatz.network import Tree
+from hpcnqs.comm import shared
+from hpcnqs.config import cost
+from hpcnqs.errors import RunError
+from hpcnqs.runner.pace import Pace
+from hpcnqs.runner.problem import Problem
+from hpcnqs.runner.session import Session
+from hpcnqs.runner.stepper import Stepper, thermalise
+from hpcnqs.runner.symmetrise import symmetrise
+from hpcnqs.store.records import HISTORY, State
+
+_ATTEMPTS = 5
+_RETRY_SYMMETRY = 50  # steps between looks at a generator that was left out
+_NOTED_SHIFTS = 5  # after these, only the history logs a raised shift
+
+
+def fresh_state(problem: Problem, prior: str, parameters: Tree | None = None) -> State:
+    network = problem.network(prior)
+    theta = network.flatten(parameters or problem.initial_parameters())
+    chains = problem.random_chains(problem.config.sampling.samples)
+    return State(prior, network.unflatten(theta), 0 * theta, chains, grown=parameters is not None)
+
+
+def optimise(session: Session) -> None:
+    """Each prior gets the whole recipe: a short trial would favour the one that converges first."""
+    record, sites = session.record, session.problem.config.model.sites
+    _stages(session)
+    while record.untried or record.best:
+        state = record.state
+        record.trials.append(
+            {"prior": state.prior, "grown": state.grown, "energy_per_site": _reached(state) / sites}
+        )
+        best = min(filter(None, [record.best, state]), key=_reached)
+        if record.untried:
+            record.best, record.state = best, fresh_state(session.problem, record.untried.pop(0))
+            session.note(f"starting again with the {record.state.prior} sign prior")
+        else:
+            record.best, record.state = None, best
+            found = ", ".join(f"{t['prior']} {t['energy_per_site']:.6f}" for t in record.trials)
+            session.note(f"keeping the {best.prior} prior; energies per site: {found}")
+        _stages(session)
+
+
+def _reached(state: State) -> float:
+    return float(state.history["energy"][-max(1, state.step // 20) :].mean())
+
+
+def _stages(session: Session) -> None:
+    problem, state = session.problem, session.record.state
+    config, stepper, pace = problem.config, None, Pace()
+    ends = np.cumsum([stage.steps for stage in config.stages])
+    work = np.array(
+        [cost.step_work(config, len(config.full_group(n).terms)) for n in range(len(ends))]
+    )
+    lengths = np.diff(ends, prepend=0)
+    if state.draws == 0:
+        thermalise(problem, state)
+    for number in range(max(state.stage, 0), len(ends)):
+        if state.stage < number:
+            state.stage = number
+            symmetrise(session)
+        while state.step < ends[number]:
+            into_stage = state.step - (ends[number] - lengths[number])
+            if into_stage and into_stage % _RETRY_SYMMETRY == 0:
+                symmetrise(session)
+            if stepper is None or stepper.characters != state.characters:
+                stepper = Stepper(problem, state)
+            row = _step(session, stepper)
+            steps_left = (
+                np.clip(ends - state.step, 0, lengths) + len(session.record.untried) * lengths
+            )
+            session.watcher.progress(
+                f"stage {number + 1}/{len(ends)}",
+                state.step,
+                config.steps,
+                pace.seconds_left(work[number], steps_left @ work),
+                _detail(row, config.model.sites),
+            )
+            session.pause()
+
+
+def _step(session: Session, stepper: Stepper) -> dict[str, Any]:
+    state = session.record.state
+    for skipped in range(_ATTEMPTS):
+        applied, row = stepper.attempt()
+        if applied:
+            row |= {"stage": state.stage, "skipped": skipped}
+            break
+        session.watcher.say(f"step {state.step}: not applied, because {_cause(row)}")
+    else:
+        raise shared(RunError(f"step {state.step} failed {_ATTEMPTS} times: {_cause(row)}"))
+    state.history = {name: np.append(state.history[name], row[name]) for name in HISTORY}
+    state.step += 1
+    raised = state.history["shift"] > 2 * session.problem.config.optimizer.shift
+    if raised[-1] and raised.sum() <= _NOTED_SHIFTS:
+        session.note(f"the factorisation failed, and needed the shift raised to {row['shift']:.0e}")
+    return row
+
+
+def _cause(row: dict[str, Any]) -> str:
+    if row["annihilated"]:
+        return "ψ is 0 on every sample: the projection annihilates the state"
+    if not np.isfinite(row["variance"]):
+        return "the local energies are not finite. Lower optimizer.rate, or use float64"
+    return "the update is not finite. Raise optimizer.shift, or use float64"
+
+
+def _detail(row: dict[str, Any], sites: int) -> str:
+    return (
+        f"E/N {row['energy'] / sites:.6f} ± {row['energy_error'] / sites:.6f}"
+        f"  var {row['variance']:.2e}  acc {row['acceptance']:.2f}"
+        f"  ess {row['effective_fraction']:.2f}"
+    )

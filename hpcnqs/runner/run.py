@@ -1,0 +1,74 @@
+"""The two ways into a run. Both refuse bad input before JAX is loaded or anything is written."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hpcnqs import comm as communicators
+from hpcnqs.config import Config, Request, read
+from hpcnqs.errors import InputError
+from hpcnqs.runner.own import Own
+from hpcnqs.runner.plan import plan
+from hpcnqs.runner.stop import Stop
+from hpcnqs.runner.watcher import Watcher
+from hpcnqs.store.folder import Folder
+from hpcnqs.store.records import Record
+
+
+def run(
+    request: Request, out: str | os.PathLike[str], own: Own, watcher: Watcher, stop: Stop
+) -> Record:
+    """Optimise, then measure. Continues whatever the folder holds."""
+    comm, folder = communicators.world(), Folder(out)
+    with comm.ending_together():
+        stored, damage = comm.on_root(folder.newest)
+        planned = comm.agree(lambda: plan(request, own, stored))
+        from hpcnqs.runner.execute import execute
+
+        return execute(planned, own, comm, folder, stored, damage, watcher, stop)
+
+
+def measure(
+    out: str | os.PathLike[str],
+    samples: int | None,
+    observables: Sequence[str],
+    own: Own,
+    watcher: Watcher,
+    stop: Stop,
+    hidden: int = 0,
+) -> Record:
+    """Bring a finished run up to `samples` in all, and add observables.
+
+    Asked for nothing, it completes an interrupted measurement or doubles a complete one.
+    """
+    comm, folder = communicators.world(), Folder(out)
+    with comm.ending_together():
+        stored, damage = comm.on_root(folder.newest)
+        request = comm.agree(lambda: _more(folder, stored, samples, observables, own, hidden))
+        assert stored is not None
+        planned = replace(comm.agree(lambda: plan(request, own, stored)), given=stored.given)
+        from hpcnqs.runner.execute import execute
+
+        return execute(planned, own, comm, folder, stored, damage, watcher, stop)
+
+
+def _more(
+    folder: Folder,
+    stored: Record | None,
+    samples: int | None,
+    observables: Sequence[str],
+    own: Own,
+    hidden: int,
+) -> Request:
+    if stored is None:
+        raise InputError(f"{folder.path} holds no run")
+    config = Config.model_validate(stored.config)
+    if stored.measurement is None:
+        raise InputError(
+            f"{folder.path} is at step {stored.state.step} of {config.steps}; finish it with `run`"
+        )
+    if samples is None:
+        complete = stored.outcome and not (observables or own.observables or hidden)
+        samples = config.measure.samples * (2 if complete and not config.sampling.exact else 1)
+    wanted = {"samples": samples, "observables": [*config.measure.observables, *observables]}
+    return read(stored.config, {"measure": wanted | {"hidden": hidden or config.measure.hidden}})

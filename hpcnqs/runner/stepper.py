@@ -1,0 +1,65 @@
+"""Steps of one state under one projection, from sampling to the new parameters."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from hpcnqs.runner.problem import Problem
+from hpcnqs.store.records import State
+from hpcnqs.vmc import srt
+from hpcnqs.vmc.shard import Shard
+from hpcnqs.vmc.step import Step, Timer, untimed
+
+
+def thermalise(problem: Problem, state: State) -> None:
+    sampler = problem.sampler(state.prior, len(state.chains))
+    bound = sampler.network.bind(sampler.network.flatten(state.parameters))
+    key, sweeps = problem.key("optimise", state.draws), problem.config.sampling.thermalise
+    spins, _ = sampler.advance(bound, sampler.shard.mine(state.chains), key, sweeps)
+    state.chains, state.draws = sampler.shard.everyone(spins), state.draws + 1
+
+
+class Stepper:
+    def __init__(self, problem: Problem, state: State) -> None:
+        config = problem.config
+        self.problem, self.state, self.characters = problem, state, dict(state.characters)
+        self.wave = problem.wave(state)
+        self._rate = jax.jit(srt.schedule(config.optimizer.rate))
+        self._sampler = problem.sampler(state.prior, len(state.chains))
+        self._orbits, multiplicity = None, None
+        self._shard = self._sampler.shard
+        if config.sampling.exact:
+            self._orbits, multiplicity = problem.sector.orbits(self.wave.group)
+            self._shard = Shard(problem.comm, len(multiplicity))
+        self._step = Step(
+            self.wave, problem.hamiltonian, config.optimizer, self._shard, multiplicity
+        )
+
+    def attempt(self, timer: Timer = untimed) -> tuple[bool, dict[str, Any]]:
+        """Whether the step was finite and so applied, and its figures. The chains move either way."""
+        state, network, shard = self.state, self.wave.network, self._shard
+        theta, rate = network.flatten(state.parameters), float(self._rate(state.step))
+        bound, acceptance = network.bind(theta), 1.0
+        if self._orbits is None:
+            key, sweeps = (
+                self.problem.key("optimise", state.draws),
+                self.problem.config.sampling.sweeps,
+            )
+            spins, accepted = self._sampler.advance(bound, shard.mine(state.chains), key, sweeps)
+            state.chains, state.draws = shard.everyone(spins), state.draws + 1
+            acceptance = shard.everyone(accepted).mean()
+        else:
+            spins = shard.mine(self._orbits)
+        timer("sample", bound)
+        update, summary = jax.device_get(self._step(bound, spins, theta, state.phi, rate, timer))
+        finite = bool(update.finite) and bool(np.isfinite(summary["variance"]))
+        if applied := all(self.problem.comm.collect(finite)):
+            state.parameters, state.phi = network.unflatten(update.theta), update.phi
+        return applied, summary | {
+            "terms": self.wave.projection.terms,
+            "acceptance": acceptance,
+            "rate": rate,
+            "shift": update.shift,
+            "step_length": update.length,
+        }

@@ -1,0 +1,88 @@
+"""Switch symmetries on, each with the character that the state turns out to carry."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from hpcnqs import stats, symmetry
+from hpcnqs.comm import shared
+from hpcnqs.config import checks
+from hpcnqs.errors import RunError
+from hpcnqs.runner.session import Session
+from hpcnqs.symmetry import Group, character_name
+from hpcnqs.vmc.characters import sector_weights
+
+_CARRIED = 0.6  # the least weight of a sector that counts as the state's own
+_SAMPLES, _MAX_ROUNDS, _BINS = 2048, 32, 32
+
+Weigh = Callable[[Group, list[Group]], list[stats.Estimate]]
+
+
+def symmetrise(session: Session) -> None:
+    """Look at each generator that the stages so far list and the state is not yet projected on."""
+    problem, state = session.problem, session.record.state
+    config = problem.config
+    wanted = config.generators(state.stage)
+    for name in set(config.stages[state.stage].symmetry) & {"rotation", "reflection"} - set(wanted):
+        _leave_out(session, name, f"none keeps the momentum {config.sector.momentum}")
+    pending = {label: g for label, g in wanted.items() if label not in state.characters}
+    if not pending:
+        return
+    weigh, named = _weigher(session), checks.named_group(config)
+    for label, generator in pending.items():
+        group = problem.group(state.characters)
+        if label in config.sector.characters:
+            options = [dict(named.generated_by)[generator]]
+        else:  # beside the named characters too, even those of a later stage
+            beside = replace(group, generated_by=group.generated_by + named.generated_by)
+            options = beside.allowed(generator)
+        if not options:
+            _leave_out(session, label, "it has no character beside those already chosen")
+            continue
+        weights = weigh(group, [group.adding(generator, turn) for turn in options])
+        best = int(np.argmax([weight.mean for weight in weights]))
+        (weight, error), name = weights[best], character_name(options[best])
+        if label in config.sector.characters or label.startswith("translation"):
+            if not abs(weight) + error > 100 * np.finfo(config.precision).eps:
+                raise shared(RunError(f"projecting on {label} = {name} annihilates the state"))
+        elif not (weight >= _CARRIED and weight - 2 * error > 0.5):
+            _leave_out(session, label, "the state carries no single character of it")
+            continue
+        state.characters[label] = name
+        state.left_out.pop(label, None)
+        if len(group.adding(generator, options[best]).terms) > len(group.terms):
+            session.note(f"projecting on {label} = {name}, which holds {weight:.1%} of the state")
+
+
+def _leave_out(session: Session, label: str, reason: str) -> None:
+    left_out = session.record.state.left_out
+    if left_out.get(label) != reason:
+        session.note(f"leaving out {label}: {reason}")
+    left_out[label] = reason
+
+
+def _weigher(session: Session) -> Weigh:
+    """Draw samples of the present state, and return what weighs sectors on them."""
+    problem, state = session.problem, session.record.state
+    sampling, sampler = problem.config.sampling, problem.sampler(state.prior, len(state.chains))
+    network, shard = sampler.network, sampler.shard
+    bound, rounds = network.bind(network.flatten(state.parameters)), []
+    # A full summation leaves the chains behind.
+    sweeps = sampling.sweeps + sampling.thermalise * sampling.exact
+    for _ in range(min(-(-_SAMPLES // shard.total), _MAX_ROUNDS)):
+        key = problem.key("optimise", state.draws)
+        spins, _ = sampler.advance(bound, shard.mine(state.chains), key, sweeps)
+        state.chains, state.draws = shard.everyone(spins), state.draws + 1
+        rounds.append(state.chains)
+
+    def log_network(spins: np.ndarray) -> np.ndarray:
+        return shard.everyone(network.evaluate(bound, shard.mine(spins)))
+
+    def weigh(group: symmetry.Group, larger: list[Group]) -> list[stats.Estimate]:
+        found = sector_weights(
+            log_network, np.array(rounds), group, larger, min(_BINS, shard.total)
+        )
+        return problem.comm.on_root(lambda: found)  # one verdict, whatever each rank's round-off
+
+    return weigh

@@ -1,0 +1,84 @@
+"""Files that are whole or absent, and that show any later damage."""
+
+import hashlib
+import io
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from hpcnqs.errors import DamagedFileError, InputError
+
+FORMAT_VERSION = 1
+_USER_BLOCK = 512  # HDF5 skips these bytes, so they can hold the checksum of all the others
+
+
+def replace(path: Path, content: bytes, durable: bool = True) -> None:
+    """Put content under a name in one step. A failure leaves the old file as it was."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            if durable:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if durable:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _seal(body: bytes) -> bytes:
+    return f"hpcnqs sha256 {hashlib.sha256(body).hexdigest()}\n".encode().ljust(_USER_BLOCK, b"\0")
+
+
+def write(path: Path, tree: Mapping[str, Any]) -> None:
+    """Mappings become groups, arrays datasets, and other values attributes in JSON.
+
+    The file is built in memory, so the HDF5 library never meets a full disk or a lock.
+    """
+    image = io.BytesIO()
+    with h5py.File(image, "w", userblock_size=_USER_BLOCK, libver="v110", track_order=True) as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        _put(file, tree)
+    body = image.getvalue()[_USER_BLOCK:]
+    replace(path, _seal(body) + body)
+
+
+def _put(group: h5py.Group, tree: Mapping[str, Any]) -> None:
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            _put(group.create_group(name, track_order=True), value)
+        elif isinstance(value, np.ndarray):
+            group.create_dataset(name, data=value, fletcher32=value.ndim > 0 and value.size > 0)
+        else:
+            group.attrs[name] = json.dumps(value)
+
+
+def read(path: Path) -> dict[str, Any]:
+    content = path.read_bytes()
+    if content[:_USER_BLOCK] != _seal(content[_USER_BLOCK:]):
+        raise DamagedFileError(f"{path} is damaged: it does not match its checksum")
+    with h5py.File(io.BytesIO(content), "r") as file:
+        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade hpcnqs."
+            )
+        return _get(file)
+
+
+def _get(group: h5py.Group) -> dict[str, Any]:
+    tree = {name: json.loads(text) for name, text in group.attrs.items() if isinstance(text, str)}
+    for name, item in group.items():
+        tree[name] = _get(item) if isinstance(item, h5py.Group) else item[...]
+    return tree

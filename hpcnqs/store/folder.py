@@ -1,0 +1,110 @@
+"""A run's folder: its last two checkpoints, its result, and what it is doing now."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hpcnqs.errors import DamagedFileError, InputError, RunError
+from hpcnqs.store import files, lock
+from hpcnqs.store.records import Record
+
+
+class Folder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+        self.result = self.path / "result.h5"
+        self._status = self.path / "status.json"
+        self._lock = lock.Lock(self.path / "lock")
+
+    def checkpoints(self) -> dict[int, Path]:
+        """By serial number, newest first."""
+        names = (re.fullmatch(r"checkpoint-(\d+)\.h5", p.name) for p in self.path.glob("*.h5"))
+        return dict(sorted(((int(n[1]), self.path / n[0]) for n in names if n), reverse=True))
+
+    def newest(self) -> tuple[Record | None, list[str]]:
+        """The latest whole record, and a note on each damaged file that it stands in for."""
+        try:
+            try:
+                return self._newest()
+            except FileNotFoundError:  # a live run has just replaced the checkpoint
+                return self._newest()
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
+
+    def _newest(self) -> tuple[Record | None, list[str]]:
+        damaged: list[str] = []
+
+        def opened(path: Path) -> Record | None:
+            try:
+                return Record.from_tree(files.read(path))
+            except DamagedFileError:
+                damaged.append(path.name)
+                return None
+
+        record = opened(self.result) if self.result.exists() else None
+        for serial, path in self.checkpoints().items():
+            if record is not None and record.serial >= serial:
+                break
+            record = opened(path) or record
+        if record is None and damaged:
+            raise DamagedFileError(
+                f"every saved state in {self.path} is damaged ({', '.join(damaged)}). "
+                "Restore one from a backup, or start again in another folder."
+            )
+        step = record.state.step if record else 0
+        return record, [f"{name} is damaged; falling back to step {step}" for name in damaged]
+
+    def is_running(self) -> bool:
+        return lock.is_held(self._lock.path)
+
+    def exists(self) -> bool:
+        return self._lock.path.exists() or self.result.exists() or bool(self.checkpoints())
+
+    @contextlib.contextmanager
+    def claimed(self) -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(self._lock.held())
+            except OSError as error:
+                raise InputError(f"cannot use {self.path} as a folder: {error.strerror}") from None
+            for partial in self.path.glob(".*.partial"):
+                partial.unlink(missing_ok=True)
+            yield
+
+    def save(self, record: Record) -> None:
+        """Write a checkpoint, and only then drop all but the one that the record came from."""
+        previous, existing = record.serial, self.checkpoints()
+        record.serial = max([previous, *existing]) + 1
+        self._write(self.path / f"checkpoint-{record.serial:06d}.h5", record)
+        for serial, path in existing.items():
+            if serial != previous:
+                path.unlink(missing_ok=True)
+
+    def save_result(self, record: Record) -> None:
+        self._write(self.result, record)
+
+    def _write(self, path: Path, record: Record) -> None:
+        try:
+            self._lock.check()
+            files.write(path, record.to_tree())
+        except OSError as error:
+            raise RunError(
+                f"cannot write {path}: {error.strerror}. Everything saved before is whole; "
+                "run again to resume."
+            ) from None
+
+    def report(self, **status: Any) -> None:
+        """Tell readers what is going on. Nothing depends on it, so a failure is no reason to stop."""
+        with contextlib.suppress(OSError):
+            files.replace(self._status, json.dumps(status).encode(), durable=False)
+
+    def status(self) -> dict[str, Any]:
+        try:
+            return json.loads(self._status.read_text())
+        except (OSError, ValueError):
+            return {}

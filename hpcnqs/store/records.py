@@ -1,0 +1,92 @@
+"""What a checkpoint or a result holds. The field names are the file format (docs/files.md)."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+HISTORY = (
+    *("stage", "terms", "energy", "energy_error", "variance", "acceptance"),
+    *("effective_fraction", "rate", "shift", "step_length", "skipped"),
+)
+
+
+@dataclass
+class State:
+    """An optimisation between two steps."""
+
+    prior: str
+    parameters: dict[str, Any]
+    phi: np.ndarray
+    chains: np.ndarray
+    grown: bool = False
+    step: int = 0
+    stage: int = -1  # the last one whose symmetries have been looked at
+    draws: int = 0  # random keys used so far
+    characters: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # generator: why
+    history: dict[str, np.ndarray] = field(
+        default_factory=lambda: {k: np.zeros(0) for k in HISTORY}
+    )
+
+
+@dataclass
+class Bins:
+    weights: np.ndarray  # [bin]: Σ w
+    sums: np.ndarray  # [bin, quantity]: Σ w × value
+    samples: int
+
+
+@dataclass
+class Measurement:
+    """Sampling of the final state, between two rounds. A round takes one sample from each chain."""
+
+    chains: np.ndarray
+    accepted: np.ndarray  # [chain]: acceptance, summed over rounds
+    series: np.ndarray  # [round, bin, 2]: Σ w and Σ w Re E_L
+    squares: np.ndarray  # Σ w² (Re E_L)^k for k = 0, 1, 2
+    draws: int = 0
+    sweeps: int = 0  # between rounds; 0 until the chains are thermalised
+    restarts: int = 0
+    bins: dict[str, Bins] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of the user's own observables
+
+
+@dataclass
+class Outcome:
+    results: dict[str, Any]
+    correlations: dict[str, Any]
+    diagnostics: dict[str, Any]
+    warnings: list[str]
+    representations: dict[str, np.ndarray]
+
+
+@dataclass
+class Record:
+    config: dict[str, Any]  # effective
+    given: list[str]  # the keys that the user set
+    versions: dict[str, Any]
+    parameter_count: int
+    state: State
+    probe: dict[str, np.ndarray] = field(default_factory=dict)  # spins, and the network's log Ψ
+    serial: int = 0
+    seconds: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    origin: dict[str, Any] | None = None
+    untried: list[str] = field(default_factory=list)  # priors still to be run
+    trials: list[dict[str, Any]] = field(default_factory=list)
+    best: State | None = None  # of the finished trials, while another runs
+    measurement: Measurement | None = None
+    outcome: Outcome | None = None
+
+    def to_tree(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "Record":
+        if measured := tree["measurement"]:
+            measured["bins"] = {name: Bins(**bins) for name, bins in measured["bins"].items()}
+        parts = {"state": State, "best": State, "measurement": Measurement, "outcome": Outcome}
+        return cls(
+            **tree | {name: part(**tree[name]) for name, part in parts.items() if tree[name]}
+        )

@@ -1,0 +1,42 @@
+"""How much of a state lies in each sector of a further symmetry."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hpcnqs import stats
+from hpcnqs.symmetry import Group
+
+
+def sector_weights(
+    log_network: Callable[[np.ndarray], np.ndarray],
+    spins: np.ndarray,
+    group: Group,
+    larger: Sequence[Group],
+    bins: int,
+) -> list[stats.Estimate]:
+    """⟨ψ|P|ψ⟩/⟨ψ|ψ⟩ for the projector P of each larger group, where ψ is projected on `group`.
+
+    `spins` are samples of the unprojected |Ψ|², as [round, chain, N]. The larger groups differ
+    only in their characters. For a generator of order two the weight is (1 ± ⟨g⟩)/2.
+    """
+    L, maps = group.L, list(larger[0].terms)
+    images = (spins[..., g.sources(L)] * np.int8(-1 if g.flip else 1) for g in maps)
+    logs = np.array([[log_network(batch) for batch in image] for image in images])
+    own = [maps.index(g) for g in group.terms]
+    top = logs[own].real.max(axis=0)
+    amplitudes = np.exp(logs - np.where(np.isfinite(top), top, 0))
+
+    def projected(on: Group, rows: Sequence[int]) -> np.ndarray:
+        turns = np.array([float(on.terms[maps[row]]) for row in rows])
+        return np.tensordot(np.exp(-2j * np.pi * turns), amplitudes[rows], axes=1) / len(rows)
+
+    psi = projected(group, own)
+    norm = np.maximum((abs(amplitudes[own]) ** 2).sum(axis=0), 1e-300)
+    weights = stats.bin_by_chain((abs(psi) ** 2 / norm).sum(axis=0), bins)
+    estimates = []
+    for candidate in larger:
+        overlap = (psi.conj() * projected(candidate, list(range(len(maps))))).real / norm
+        sums = stats.bin_by_chain(overlap.sum(axis=0), bins)[:, None]
+        estimates.append(stats.jackknife(sums, weights, lambda mean: mean[..., 0]))
+    return estimates

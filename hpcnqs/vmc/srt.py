@@ -1,0 +1,92 @@
+"""The update of Eq. 14, with SPRING momentum and its guards."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+
+from hpcnqs.comm import Comm
+from hpcnqs.config.schema import Optimizer, Schedule
+from hpcnqs.vmc import gram
+from hpcnqs.vmc.jacobian import Jacobian
+
+_SHIFT_RAISES = 8
+
+
+class Update(NamedTuple):
+    theta: Array
+    phi: Array  # the direction, remembered for the momentum
+    shift: Array  # as used, after any raise
+    length: Array  # τ‖Xφ‖ before the cap
+    finite: Array
+
+
+def schedule(rate: Schedule) -> optax.Schedule:
+    start, end, steps = rate.start, rate.end, rate.steps
+    decay = {
+        "constant": optax.constant_schedule(start),
+        "cosine": optax.cosine_decay_schedule(start, steps, end / start),
+        "linear": optax.linear_schedule(start, end, steps),
+        "exponential": optax.exponential_decay(start, steps, end / start, end_value=end),
+    }[rate.schedule]
+    return lambda step: decay(step) * jnp.minimum(1, (step + 1) / (rate.warmup + 1))
+
+
+def force(energies: Array, p: Array, clip: float) -> Array:
+    """f of Eq. 14. Local energies beyond `clip` mean deviations are pulled in to that distance."""
+    deviation = energies - p @ energies
+    if clip:
+        limit = clip * (p @ abs(deviation))
+        deviation *= jnp.where(abs(deviation) > limit, limit / abs(deviation), 1)
+        deviation -= p @ deviation
+    return -2 * (jnp.sqrt(p)[:, None] * jnp.stack([deviation.real, deviation.imag], 1)).ravel()
+
+
+def solve(matrix: Array, vector: Array, shift: float, comm: Comm) -> tuple[Array, Array]:
+    """(matrix + λ)⁻¹ vector and λ, which rises tenfold while the factorisation fails anywhere."""
+
+    def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        tries = carry[0]
+        shifted = matrix + shift * 10.0**tries * jnp.eye(len(vector))
+        factor = jax.lax.linalg.cholesky(shifted, symmetrize_input=False)
+        solution = jax.scipy.linalg.cho_solve((factor, True), vector)
+        return tries + 1, comm.sum(1.0 - jnp.isfinite(solution).all()) > 0, solution
+
+    start = (jnp.array(0), jnp.array(True), vector)
+    tries, _, solution = jax.lax.while_loop(
+        lambda c: c[1] & (c[0] <= _SHIFT_RAISES), attempt, start
+    )
+    return solution, shift * 10.0 ** (tries - 1)
+
+
+def update(
+    settings: Optimizer,
+    comm: Comm,
+    in_parameter_space: bool,
+    X: Jacobian,
+    matrix: Array,
+    f: Array,
+    theta: Array,
+    phi: Array,
+    rate: Array,
+) -> Update:
+    """φ = Xᵀ(XXᵀ + λ)⁻¹(f − μXφ₋) + μφ₋ and δθ = τφ. `matrix` is XXᵀ, or XᵀX to the same end."""
+    memory = settings.momentum * phi
+    carried = gram.times(X, comm, memory) if settings.momentum else jnp.zeros_like(f)
+    if in_parameter_space:
+        gradient = gram.transposed_times(X, comm, f - carried)
+        change, shift = solve(matrix, gradient, settings.shift, comm)
+        phi = comm.sum(change * (comm.rank == 0)) + memory
+        moved = gram.times(X, comm, phi)
+    else:
+        y, shift = solve(matrix, f - carried, settings.shift, comm)
+        phi = gram.transposed_times(X, comm, y) + memory
+        moved = matrix @ y + carried
+    # Rank 0's value for all: unlike hardware may round the solve differently.
+    length = comm.sum(rate * jnp.linalg.norm(moved) * (comm.rank == 0))
+    if settings.max_step:
+        rate *= jnp.minimum(1, settings.max_step / length)
+    theta = theta + rate * phi
+    return Update(theta, phi, shift, length, jnp.isfinite(theta).all() & jnp.isfinite(length))
