@@ -23,6 +23,7 @@ class Comm:
     rank = 0
     size = 1
     local_size = 1  # ranks on this node
+    threads = 1  # that each rank computes on
     library = "none"
 
     def sum(self, x: "Array") -> "Array":
@@ -112,7 +113,8 @@ def world() -> Comm:
     """Join the launcher's ranks and claim this rank's devices. Call it before JAX computes."""
     launch = launcher.detect()
     comm = Comm() if launch.tasks == 1 else _join(launch)
-    comm.agree(lambda: launcher.claim_devices(launch, comm.local_size))
+    cores = comm.agree(lambda: launcher.claim_devices(launch, comm.local_size))
+    comm.threads = min(comm.collect(cores))
     return comm
 
 

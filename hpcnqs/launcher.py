@@ -49,15 +49,14 @@ def gpu_for(launch: Launch, environ: Mapping[str, str] = os.environ) -> str | No
     return visible[launch.local_rank]
 
 
-def claim_devices(launch: Launch, local_size: int) -> None:
-    """Set this rank's GPU and threads. Takes effect only before JAX starts its backend."""
+def claim_devices(launch: Launch, local_size: int) -> int:
+    """Bind this rank's GPU, which works only before JAX starts, and return its share of cores."""
     if (gpu := gpu_for(launch)) is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    # A threaded BLAS competes with XLA's own threads.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if local_size > 1:
-        share = min(usable_cores(), max(1, (os.cpu_count() or 1) // local_size))
-        os.environ.setdefault("NPROC", str(share))
+    os.environ.setdefault("PJRT_NPROC", "1")  # our threads split the samples; XLA needs none
+    if os.environ.get("NPROC", "").isdigit():
+        return max(1, int(os.environ["NPROC"]))
+    return max(1, min(usable_cores(), (os.cpu_count() or 1) // local_size))
 
 
 def usable_cores() -> int:

@@ -14,7 +14,7 @@ from hpcnqs.symmetry import Group
 
 class Projected(NamedTuple):
     log_psi: Array
-    weight: Array  # |ψ|² / Σ_g |Ψ(gσ)|², between 0 and the number of terms
+    log_weight: Array  # of |ψ|² / Σ_g |Ψ(gσ)|^power, for samples of |Ψ|^power
     shares: Array  # χ(g)* Ψ(gσ) / ψ(σ), so that ∂ log ψ = Σ_g shares · ∂ log Ψ(gσ)
 
 
@@ -28,7 +28,7 @@ class Projection:
         """[..., N] to [..., terms, N]."""
         return spins[..., self.sources] * self.signs[:, None]
 
-    def combine(self, log_images: Array) -> Projected:
+    def combine(self, log_images: Array, power: float = 2) -> Projected:
         top = jax.lax.stop_gradient(log_images.real.max(axis=-1, keepdims=True))
         top = jnp.where(top == -jnp.inf, 0, top)
         summands = self.characters.conj() * jnp.exp(log_images - top)
@@ -36,9 +36,11 @@ class Projection:
         # Terms that cancel to round-off mark a zero of ψ, where no ratio has a meaning.
         zero = abs(psi) ** 2 <= self._round_off * norm
         psi = jnp.where(zero, 1, psi)
+        log_psi = jnp.log(psi) + top[..., 0]
+        sampled = jax.nn.logsumexp(power * log_images.real, axis=-1)
         return Projected(
-            jnp.where(zero, -jnp.inf, jnp.log(psi) + top[..., 0]),
-            jnp.where(zero, 0, abs(psi) ** 2 / norm),
+            jnp.where(zero, -jnp.inf, log_psi),
+            jnp.where(zero, -jnp.inf, 2 * log_psi.real - sampled),
             jnp.where(zero[..., None], 0, summands / psi[..., None]),
         )
 
@@ -46,8 +48,8 @@ class Projection:
 class Wave:
     """The physical state: a network and its projection."""
 
-    def __init__(self, network: Network, group: Group) -> None:
-        self.network, self.group = network, group
+    def __init__(self, network: Network, group: Group, power: float = 2) -> None:
+        self.network, self.group, self.power = network, group, power
         self.projection = Projection(group, network.dtype)
         # Configurations whose images fill one chunk. A table has no cache to outgrow.
         self.chunk = max(1, network.chunk // self.projection.terms)
@@ -56,7 +58,7 @@ class Wave:
 
     def __call__(self, bound: Bound, spins: Array) -> Projected:
         images = self.projection.images(spins)
-        return self.projection.combine(self.network.log_amplitudes(bound, images))
+        return self.projection.combine(self.network.log_amplitudes(bound, images), self.power)
 
 
 class PhysicalState(nn.Module):

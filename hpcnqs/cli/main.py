@@ -1,6 +1,5 @@
 """The entry point: expected ends become a message and an exit status."""
 
-import os
 import sys
 
 from hpcnqs import comm
@@ -9,8 +8,6 @@ from hpcnqs.errors import HpcnqsError, Stopped
 
 
 def main() -> None:
-    # Before NumPy loads it: a threaded BLAS competes with XLA's own threads.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="hpcnqs")
     except HpcnqsError as error:

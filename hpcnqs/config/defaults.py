@@ -23,6 +23,7 @@ def settings(model: Model, exact: bool) -> dict[str, Any]:
         "start": {},
         "sampling": {
             "samples": 2048 if large else 384 if model.L > 4 else 256,
+            "power": round(2 - 3 / model.L, 2),
             "sweeps": 1,
             "thermalise": 20,
             "chunk": 0,
@@ -45,7 +46,7 @@ def heads(dim: int) -> int:
 
 def window(L: int, patch: int) -> int:
     """Appendix D: 5×5 patches from L = 16 on."""
-    return 5 if L >= 8 * patch else 0
+    return 5 if 8 * patch <= L else 0
 
 
 def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) -> list[dict]:
@@ -88,7 +89,7 @@ def priors(config: Config) -> list[str]:
         return ["none"]  # the user's basis or network may already hold a sign rule
     assert model.J is not None
     if model.name == "shastry-sutherland":
-        marshall = model.J > (0.64 if config.is_ground_state else 0.55)
+        marshall = (0.64 if config.is_ground_state else 0.55) < model.J
         dimer = model.J < 0.7
     else:  # the stripe order at large J2 has the dimer sign
         marshall, dimer = (model.J2 or 0) < 0.7 * model.J, (model.J2 or 0) > 0.55 * model.J

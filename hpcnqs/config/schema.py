@@ -80,6 +80,7 @@ class Start(Table):
 
 class Sampling(Table):
     samples: Annotated[Int, Field(ge=2)]
+    power: Annotated[float, Field(gt=0, le=2)]
     sweeps: Count
     thermalise: Annotated[Int, Field(ge=0)]
     chunk: Annotated[Int, Field(ge=0)]  # 0: chosen for the device

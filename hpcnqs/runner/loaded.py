@@ -60,7 +60,7 @@ class Run:
         import jax
 
         wave = self._problem.wave(self._record.state)
-        bound = wave.network.bind(wave.network.flatten(self.parameters))
+        bound = self._problem.bound(self._record.state)
         return np.asarray(jax.jit(wave.__call__)(bound, self._spins(spins)).log_psi)
 
     def hidden_vectors(self, spins: ArrayLike, trained: bool = True) -> np.ndarray:

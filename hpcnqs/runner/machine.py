@@ -11,6 +11,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import scipy.linalg  # noqa: F401  (JAX solves with its BLAS, which must be loaded to be limited)
+import threadpoolctl
 
 from hpcnqs import launcher
 from hpcnqs.comm import Comm, shared
@@ -22,6 +24,8 @@ _PACKAGES = ("hpcnqs", "jax", "jaxlib", "flax", "optax", "netket", "numpy", "h5p
 def prepare(comm: Comm) -> None:
     jax.config.update("jax_enable_x64", True)  # sums, statistics and the solve
     jax.config.update("jax_default_matmul_precision", "highest")  # no TF32, in any module
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # each thread runs its own calls
+    threadpoolctl.threadpool_limits(1, "blas")
     if len(kinds := set(comm.collect(jax.default_backend()))) > 1:
         raise shared(
             InputError(f"the ranks run on {' and '.join(sorted(kinds))}; start one task a GPU")
@@ -44,7 +48,7 @@ def chunk(activations: int) -> int:
 
     On a CPU the chunk stays within the cache, but is wide enough for vector instructions.
     """
-    budget, least, most = (2**14, 32, 256) if jax.default_backend() == "cpu" else (2**24, 64, 2**16)
+    budget, least, most = (2**15, 32, 256) if jax.default_backend() == "cpu" else (2**24, 64, 2**16)
     return min(max(2 ** (budget // activations).bit_length() // 2, least), most)
 
 
@@ -73,7 +77,7 @@ def examine(comm: Comm) -> dict[str, Any]:
         "local_rank": launcher.detect().local_rank,
         "device": jax.local_devices()[0].device_kind,
         "cuda_visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
-        "cores": launcher.usable_cores(),
+        "cores": comm.threads,
     }
     return {
         "launcher": launcher.detect().launcher,

@@ -1,14 +1,13 @@
 """Sample the final state into bins, and cure what more sampling can cure."""
 
+import functools
 import math
 from collections.abc import Mapping
 
 import jax
 import numpy as np
-from jax import Array
 
 from hpcnqs import stats
-from hpcnqs.ansatz.network import Bound
 from hpcnqs.comm import shared
 from hpcnqs.config import Config
 from hpcnqs.errors import RunError
@@ -18,7 +17,7 @@ from hpcnqs.runner.pace import Pace
 from hpcnqs.runner.session import Session
 from hpcnqs.store.records import Bins, Measurement
 from hpcnqs.vmc.estimators import estimators
-from hpcnqs.vmc.local import local_values
+from hpcnqs.vmc.step import local_energies
 
 _BINS = 128
 _RESTARTS = 3
@@ -55,7 +54,7 @@ def _empty(chains: np.ndarray) -> Measurement:
 def _full_summation(session: Session) -> dict[str, Bins]:
     problem, state = session.problem, session.record.state
     wave, sector, config = problem.wave(state), problem.sector, problem.config
-    bound = wave.network.bind(wave.network.flatten(state.parameters))
+    bound = problem.bound(state)
     parts = np.array_split(sector.states, -(-sector.size // 2**14))
     evaluate = jax.jit(wave.__call__)
     log_psi = np.concatenate([evaluate(bound, part).log_psi for part in parts])
@@ -74,15 +73,10 @@ class _Sampling:
         self.session, self.problem, self.config = session, problem, problem.config
         self.data = record.measurement
         self.wave = problem.wave(record.state)
-        self.bound = self.wave.network.bind(self.wave.network.flatten(record.state.parameters))
+        self.bound = problem.bound(record.state)
         self.sampler = problem.sampler(record.state.prior, len(self.data.chains))
         self.estimators = estimators(self.wave, self.config.model, problem.observables)
-        self._energies = jax.jit(self._local_energies)
-
-    def _local_energies(self, bound: Bound, spins: Array) -> tuple[Array, Array, Array]:
-        log_psi, weight, _ = self.wave(bound, spins)
-        energies = local_values(self.wave, bound, spins, log_psi, self.problem.hamiltonian)
-        return log_psi, weight, energies
+        self._local = jax.jit(functools.partial(local_energies, self.wave, problem.hamiltonian))
 
     def complete(self) -> None:
         pace = Pace()
@@ -114,17 +108,16 @@ class _Sampling:
         left = {name: -((taken.get(name, 0) - n) // len(data.chains)) for name, n in wanted.items()}
         return {name: rounds for name, rounds in left.items() if rounds > 0}
 
-    def _advance(self, sweeps: int) -> tuple[Array, np.ndarray]:
-        data, shard = self.data, self.sampler.shard
-        key = self.problem.key("measure", data.draws, 0)
-        spins, accepted = self.sampler.advance(self.bound, shard.mine(data.chains), key, sweeps)
-        data.chains, data.draws = shard.everyone(spins), data.draws + 1
-        return spins, shard.everyone(accepted)
+    def _advance(self, sweeps: int) -> np.ndarray:
+        data, key = self.data, self.problem.key("measure", self.data.draws, 0)
+        data.chains, accepted = self.sampler.advance(self.bound, data.chains, key, sweeps)
+        data.draws += 1
+        return accepted
 
     def _thermalise(self) -> None:
         """Also parts the chains that began as copies, which the error bars take as independent."""
         sampling, longer = self.config.sampling, 3**self.data.restarts
-        acceptance = self._advance(sampling.sweeps)[1].mean()
+        acceptance = self._advance(sampling.sweeps).mean()
         needed = math.ceil(_ACCEPTED_A_SITE / max(acceptance, _ACCEPTED_A_SITE / _MAX_SWEEPS))
         self.data.sweeps = max(sampling.sweeps, needed) * longer
         self._advance(max(sampling.thermalise, 10) * self.data.sweeps)
@@ -138,9 +131,12 @@ class _Sampling:
 
     def _round(self, names: list[str]) -> None:
         data, shard = self.data, self.sampler.shard
-        spins, accepted = self._advance(data.sweeps)
-        log_psi, weight, energies = self._energies(self.bound, spins)
-        w, E = shard.everyone(weight), shard.everyone(energies)
+        accepted, spins = self._advance(data.sweeps), shard.mine(data.chains)
+        log_psi, log_weight, _, energies = shard.map(self._local, self.bound, spins)
+        log_w, E = shard.everyone(log_weight), shard.everyone(energies)
+        if not len(data.series):
+            data.log_scale = float(np.nan_to_num(log_w.max(), neginf=0))
+        w = np.exp(log_w - data.log_scale)
         if not np.isfinite(w * E).all():
             raise shared(RunError("the final state has local energies that are not finite"))
         values = {"energy": np.c_[E.real, E.imag, abs(E) ** 2]}
@@ -148,7 +144,9 @@ class _Sampling:
             jax.random.uniform(self.problem.key("measure", data.draws, 1), w.shape)
         )
         for name in filter(self.estimators.__contains__, names):
-            found = self.estimators[name](self.bound, spins, log_psi, shard.mine(uniform))
+            found = shard.map(
+                self.estimators[name], self.bound, spins, log_psi, shard.mine(uniform)
+            )
             values[name] = shard.everyone(found)
             if name in ("spin", "plaquette"):  # the weights hold only for invariant quantities
                 values[name] = self.wave.group.symmetrise(values[name])

@@ -11,7 +11,7 @@ from hpcnqs.errors import RunError
 from hpcnqs.runner.pace import Pace
 from hpcnqs.runner.problem import Problem
 from hpcnqs.runner.session import Session
-from hpcnqs.runner.stepper import Stepper, thermalise
+from hpcnqs.runner.stepper import Stepper, advance
 from hpcnqs.runner.symmetrise import symmetrise
 from hpcnqs.store.records import HISTORY, State
 
@@ -60,7 +60,7 @@ def _stages(session: Session) -> None:
     )
     lengths = np.diff(ends, prepend=0)
     if state.draws == 0:
-        thermalise(problem, state)
+        advance(problem, state, problem.bound(state), config.sampling.thermalise)
     for number in range(max(state.stage, 0), len(ends)):
         if state.stage < number:
             state.stage = number

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hpcnqs import lattice, symmetry
-from hpcnqs.ansatz.network import Network, Tree
+from hpcnqs.ansatz.network import Bound, Network, Tree
 from hpcnqs.ansatz.projection import Wave
 from hpcnqs.ansatz.vit import ViT
 from hpcnqs.comm import Comm
@@ -125,7 +125,7 @@ class Problem:
     def sampler(self, prior: str, chains: int) -> Sampler:
         if (prior, chains) not in self._samplers:
             moves, shard = models.moves(self.config.model), Shard(self.comm, chains)
-            self._samplers[prior, chains] = Sampler(self.network(prior), moves, shard)
+            self._samplers[prior, chains] = Sampler(self.network(prior), moves, shard, self.config.sampling.power)
         return self._samplers[prior, chains]
 
     def group(self, characters: dict[str, str]) -> symmetry.Group:
@@ -136,11 +136,14 @@ class Problem:
         return group
 
     def wave(self, state: State) -> Wave:
-        return Wave(self.network(state.prior), self.group(state.characters))
+        return Wave(self.network(state.prior), self.group(state.characters), self.config.sampling.power)
+
+    def bound(self, state: State) -> Bound:
+        network = self.network(state.prior)
+        return network.bind(network.flatten(state.parameters))
 
     def probe(self, state: State, spins: np.ndarray) -> np.ndarray:
-        network = self.network(state.prior)
-        return np.asarray(network.evaluate(network.bind(network.flatten(state.parameters)), spins))
+        return np.asarray(self.network(state.prior).evaluate(self.bound(state), spins))
 
     def check_network(self, record: Record) -> None:
         """Stored parameters mean nothing under a module whose code has changed since."""

@@ -6,8 +6,11 @@ import numpy as np
 from hpcnqs import lattice
 from hpcnqs.ansatz.grow import attention_maps
 from hpcnqs.ansatz.network import Tree, in_chunks
+from hpcnqs.physics import models
 from hpcnqs.runner.problem import Problem
 from hpcnqs.store.records import State
+from hpcnqs.vmc.sampler import Sampler
+from hpcnqs.vmc.shard import Shard
 
 
 def hidden_vectors(problem: Problem, parameters: Tree, spins: np.ndarray) -> np.ndarray:
@@ -27,11 +30,11 @@ def representations(problem: Problem, state: State) -> dict[str, np.ndarray]:
         return {}
     found = {"attention": attention_maps(state.parameters, config.ansatz.window > 0)}
     if count := config.measure.hidden:
-        sampler, wave = problem.sampler(state.prior, count), problem.wave(state)
-        shard, bound = sampler.shard, wave.network.bind(wave.network.flatten(state.parameters))
-        chains = shard.mine(state.chains[np.arange(count) % len(state.chains)])
-        mine, _ = sampler.advance(bound, chains, problem.key("hidden"), config.sampling.thermalise)
-        spins = shard.everyone(mine)
+        wave, shard, bound = problem.wave(state), Shard(problem.comm, count), problem.bound(state)
+        sampler = Sampler(wave.network, models.moves(config.model), shard, power=2)
+        chains = state.chains[np.arange(count) % len(state.chains)]
+        spins, _ = sampler.advance(bound, chains, problem.key("hidden"), config.sampling.thermalise)
+        mine = shard.mine(spins)
         up_on_even = (spins[:, lattice.prior_sites(config.model.L, "marshall")] > 0).sum(axis=1)
         found |= {
             "spins": spins,

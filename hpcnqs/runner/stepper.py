@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from hpcnqs.ansatz.network import Bound
 from hpcnqs.runner.problem import Problem
 from hpcnqs.store.records import State
 from hpcnqs.vmc import srt
@@ -12,12 +13,15 @@ from hpcnqs.vmc.shard import Shard
 from hpcnqs.vmc.step import Step, Timer, untimed
 
 
-def thermalise(problem: Problem, state: State) -> None:
-    sampler = problem.sampler(state.prior, len(state.chains))
-    bound = sampler.network.bind(sampler.network.flatten(state.parameters))
-    key, sweeps = problem.key("optimise", state.draws), problem.config.sampling.thermalise
-    spins, _ = sampler.advance(bound, sampler.shard.mine(state.chains), key, sweeps)
-    state.chains, state.draws = sampler.shard.everyone(spins), state.draws + 1
+def advance(problem: Problem, state: State, bound: Bound, sweeps: int) -> float:
+    """Move the state's chains on, and return the acceptance."""
+    sampler, key = (
+        problem.sampler(state.prior, len(state.chains)),
+        problem.key("optimise", state.draws),
+    )
+    state.chains, accepted = sampler.advance(bound, state.chains, key, sweeps)
+    state.draws += 1
+    return float(accepted.mean())
 
 
 class Stepper:
@@ -26,9 +30,8 @@ class Stepper:
         self.problem, self.state, self.characters = problem, state, dict(state.characters)
         self.wave = problem.wave(state)
         self._rate = jax.jit(srt.schedule(config.optimizer.rate))
-        self._sampler = problem.sampler(state.prior, len(state.chains))
         self._orbits, multiplicity = None, None
-        self._shard = self._sampler.shard
+        self._shard = Shard(problem.comm, len(state.chains))
         if config.sampling.exact:
             self._orbits, multiplicity = problem.sector.orbits(self.wave.group)
             self._shard = Shard(problem.comm, len(multiplicity))
@@ -42,15 +45,8 @@ class Stepper:
         theta, rate = network.flatten(state.parameters), float(self._rate(state.step))
         bound, acceptance = network.bind(theta), 1.0
         if self._orbits is None:
-            key, sweeps = (
-                self.problem.key("optimise", state.draws),
-                self.problem.config.sampling.sweeps,
-            )
-            spins, accepted = self._sampler.advance(bound, shard.mine(state.chains), key, sweeps)
-            state.chains, state.draws = shard.everyone(spins), state.draws + 1
-            acceptance = shard.everyone(accepted).mean()
-        else:
-            spins = shard.mine(self._orbits)
+            acceptance = advance(self.problem, state, bound, self.problem.config.sampling.sweeps)
+        spins = shard.mine(state.chains if self._orbits is None else self._orbits)
         timer("sample", bound)
         update, summary = jax.device_get(self._step(bound, spins, theta, state.phi, rate, timer))
         finite = bool(update.finite) and bool(np.isfinite(summary["variance"]))

@@ -10,8 +10,10 @@ from hpcnqs.comm import shared
 from hpcnqs.config import checks
 from hpcnqs.errors import RunError
 from hpcnqs.runner.session import Session
+from hpcnqs.runner.stepper import advance
 from hpcnqs.symmetry import Group, character_name
 from hpcnqs.vmc.characters import sector_weights
+from hpcnqs.vmc.shard import Shard
 
 _CARRIED = 0.6  # the least weight of a sector that counts as the state's own
 _SAMPLES, _MAX_ROUNDS, _BINS = 2048, 32, 32
@@ -65,23 +67,20 @@ def _leave_out(session: Session, label: str, reason: str) -> None:
 def _weigher(session: Session) -> Weigh:
     """Draw samples of the present state, and return what weighs sectors on them."""
     problem, state = session.problem, session.record.state
-    sampling, sampler = problem.config.sampling, problem.sampler(state.prior, len(state.chains))
-    network, shard = sampler.network, sampler.shard
-    bound, rounds = network.bind(network.flatten(state.parameters)), []
+    sampling, shard = problem.config.sampling, Shard(problem.comm, len(state.chains))
+    network, bound, rounds = problem.network(state.prior), problem.bound(state), []
     # A full summation leaves the chains behind.
     sweeps = sampling.sweeps + sampling.thermalise * sampling.exact
     for _ in range(min(-(-_SAMPLES // shard.total), _MAX_ROUNDS)):
-        key = problem.key("optimise", state.draws)
-        spins, _ = sampler.advance(bound, shard.mine(state.chains), key, sweeps)
-        state.chains, state.draws = shard.everyone(spins), state.draws + 1
+        advance(problem, state, bound, sweeps)
         rounds.append(state.chains)
 
     def log_network(spins: np.ndarray) -> np.ndarray:
-        return shard.everyone(network.evaluate(bound, shard.mine(spins)))
+        return shard.everyone(shard.map(network.evaluate, bound, shard.mine(spins)))
 
     def weigh(group: symmetry.Group, larger: list[Group]) -> list[stats.Estimate]:
         found = sector_weights(
-            log_network, np.array(rounds), group, larger, min(_BINS, shard.total)
+            log_network, np.array(rounds), group, larger, sampling.power, min(_BINS, shard.total)
         )
         return problem.comm.on_root(lambda: found)  # one verdict, whatever each rank's round-off
 

@@ -48,6 +48,7 @@ class Measurement:
     draws: int = 0
     sweeps: int = 0  # between rounds; 0 until the chains are thermalised
     restarts: int = 0
+    log_scale: float = 0.0  # taken off every log w, since ψ has no norm
     bins: dict[str, Bins] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)  # of the user's own observables
 

@@ -13,11 +13,12 @@ def sector_weights(
     spins: np.ndarray,
     group: Group,
     larger: Sequence[Group],
+    power: float,
     bins: int,
 ) -> list[stats.Estimate]:
     """⟨ψ|P|ψ⟩/⟨ψ|ψ⟩ for the projector P of each larger group, where ψ is projected on `group`.
 
-    `spins` are samples of the unprojected |Ψ|², as [round, chain, N]. The larger groups differ
+    `spins` are samples of the unprojected |Ψ|^power, as [round, chain, N]. The larger groups differ
     only in their characters. For a generator of order two the weight is (1 ± ⟨g⟩)/2.
     """
     L, maps = group.L, list(larger[0].terms)
@@ -25,14 +26,16 @@ def sector_weights(
     logs = np.array([[log_network(batch) for batch in image] for image in images])
     own = [maps.index(g) for g in group.terms]
     top = logs[own].real.max(axis=0)
-    amplitudes = np.exp(logs - np.where(np.isfinite(top), top, 0))
+    top = np.where(np.isfinite(top), top, top.max())
+    amplitudes = np.exp(logs - top)
 
     def projected(on: Group, rows: Sequence[int]) -> np.ndarray:
         turns = np.array([float(on.terms[maps[row]]) for row in rows])
         return np.tensordot(np.exp(-2j * np.pi * turns), amplitudes[rows], axes=1) / len(rows)
 
     psi = projected(group, own)
-    norm = np.maximum((abs(amplitudes[own]) ** 2).sum(axis=0), 1e-300)
+    norm = np.maximum((abs(amplitudes[own]) ** power).sum(axis=0), 1e-300)
+    norm *= np.exp(np.minimum((2 - power) * (top.max() - top), 600))
     weights = stats.bin_by_chain((abs(psi) ** 2 / norm).sum(axis=0), bins)
     estimates = []
     for candidate in larger:

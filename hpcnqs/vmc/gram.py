@@ -5,7 +5,7 @@ transpose of the paper's. No function holds more than one block of columns of an
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,36 +13,44 @@ import numpy as np
 from jax import Array
 
 from hpcnqs.comm import Comm
-from hpcnqs.vmc.jacobian import Jacobian
+from hpcnqs.vmc.shard import Shard, on_cpu
 
-T = TypeVar("T")
-_BLOCK_ENTRIES = 2**20
-_MIN_COLUMNS = 512  # narrower products run well below the machine's rate
-_TILES, _MIN_TILE = 7, 32
-
-
-def _columns(X: Jacobian, comm: Comm) -> int:
-    samples, _, parameters = X.O.shape
-    efficient = max(_MIN_COLUMNS, _BLOCK_ENTRIES // (2 * samples * comm.size))
-    blocks = max(-(-parameters // efficient), 2 * comm.size)
-    return -(-parameters // blocks)
+_BLOCK_ENTRIES = 2**19
+_MIN_WIDTH = 256  # narrower products run well below the machine's rate
+_TILES, _MIN_TILE = 8, 32
 
 
-def _over_blocks(X: Jacobian, comm: Comm, visit: Callable[[T, Array, Array], T], carry: T) -> T:
-    """Fold visit(carry, this rank's block of X, its first column) over all columns, once each."""
-    width, parameters = _columns(X, comm), X.O.shape[-1]
+class Rows(NamedTuple):
+    """This rank's rows of X = √p (O − Ō), apart: a centred float64 copy would triple the memory."""
 
-    def body(number: Array, carry: T) -> T:
-        start = jnp.minimum(number * width, parameters - width)  # the last block overlaps
-        O, mean = (jax.lax.dynamic_slice_in_dim(x, start, width, -1) for x in (X.O, X.mean))
-        block = jnp.sqrt(X.p)[:, None, None] * (O - mean)
-        block = jnp.where(start + jnp.arange(width) >= number * width, block, 0)
-        return visit(carry, block.reshape(-1, width), start)
-
-    return jax.lax.fori_loop(0, -(-parameters // width), body, carry)
+    O: list[Array]  # in parts of [sample, real or imaginary part, parameter]
+    mean: Array  # Ō over all ranks, [2, parameter]
+    p: Array
 
 
-def times(X: Jacobian, comm: Comm, vector: Array) -> Array:
+def _blocks(X: Rows, comm: Comm) -> tuple[int, int]:
+    """The number and the width of the blocks of columns."""
+    parameters = X.mean.shape[-1]
+    efficient = max(_MIN_WIDTH, _BLOCK_ENTRIES // (2 * len(X.p) * comm.size))
+    width = min(efficient, -(-parameters // (2 * comm.size)))
+    return -(-parameters // width), width
+
+
+def _block(X: Rows, number: Array, width: int) -> tuple[Array, Array]:
+    """A block of X and its first column. Where the last overlaps the one before, it holds zeros."""
+    start = jnp.minimum(number * width, X.mean.shape[-1] - width)
+    mean, *parts = (jax.lax.dynamic_slice_in_dim(x, start, width, -1) for x in (X.mean, *X.O))
+    block = jnp.sqrt(X.p)[:, None, None] * (jnp.concatenate(parts) - mean)
+    block = jnp.where(start + jnp.arange(width) >= number * width, block, 0)
+    return block.reshape(-1, width), start
+
+
+def _over_blocks(X: Rows, comm: Comm, visit: Callable[..., Array], total: Array) -> Array:
+    count, width = _blocks(X, comm)
+    return jax.lax.fori_loop(0, count, lambda n, total: visit(total, *_block(X, n, width)), total)
+
+
+def times(X: Rows, comm: Comm, vector: Array) -> Array:
     """X·vector for the rows of all ranks."""
 
     def visit(total: Array, block: Array, start: Array) -> Array:
@@ -51,7 +59,7 @@ def times(X: Jacobian, comm: Comm, vector: Array) -> Array:
     return comm.gather(_over_blocks(X, comm, visit, jnp.zeros(2 * len(X.p))))
 
 
-def transposed_times(X: Jacobian, comm: Comm, y: Array) -> Array:
+def transposed_times(X: Rows, comm: Comm, y: Array) -> Array:
     """Xᵀ·y. The all-reduce gives every rank the same bits."""
     mine = y.reshape(comm.size, -1)[comm.rank]
 
@@ -59,57 +67,87 @@ def transposed_times(X: Jacobian, comm: Comm, y: Array) -> Array:
         before = jax.lax.dynamic_slice_in_dim(total, start, block.shape[1])
         return jax.lax.dynamic_update_slice_in_dim(total, before + mine @ block, start, 0)
 
-    return comm.sum(_over_blocks(X, comm, visit, jnp.zeros(X.O.shape[-1])))
+    return comm.sum(_over_blocks(X, comm, visit, jnp.zeros(X.mean.shape[-1])))
 
 
-def gram(X: Jacobian, comm: Comm) -> Array:
+def _for_products(x: Array) -> Any:
+    """On a CPU a NumPy view, since BLAS multiplies float64 twice as fast as XLA does."""
+    return np.asarray(x) if on_cpu() else x
+
+
+class Gram:
     """The 2M×2M matrix X·Xᵀ, on every rank.
 
     Rows are cut into T tiles. Each is multiplied with itself and the T/2 tiles after it,
     cyclically, which covers one triangle and gives every rank the same work.
     """
-    rows = 2 * len(X.p)
-    own = max(1, min(-(-_TILES // comm.size), rows // _MIN_TILE))
-    tile, T = -(-rows // own), own * comm.size
-    reach = T // 2 + 1
-    needed = (comm.rank * own + np.arange(own + reach - 1)) % T
 
-    def visit(shares: list[Array], block: Array, _: Array) -> list[Array]:
-        block = jnp.pad(block, ((0, own * tile - rows), (0, 0)))
-        tiles = comm.gather(block).reshape(T, tile, -1)[needed]
-        return [
-            share + tiles[k : k + reach].reshape(reach * tile, -1) @ tiles[k].T
-            for k, share in enumerate(shares)
-        ]
+    def __init__(self, shard: Shard) -> None:
+        self.shard, self.rows = shard, 2 * shard.size
+        each = min(
+            -(-_TILES // (shard.comm.size * shard.parts)), self.rows // shard.parts // _MIN_TILE
+        )
+        self.own = shard.parts * max(1, each)
+        self.tile, self.T = -(-self.rows // self.own), self.own * shard.comm.size
+        self.reach = self.T // 2 + 1
+        self._gathered, self._assembled = jax.jit(self._gather), jax.jit(self._assemble)
 
-    shares = _over_blocks(X, comm, visit, [jnp.zeros((reach * tile, tile))] * own)
-    known = comm.gather(jnp.stack(shares)).reshape(T, reach * tile, tile)
-    position = (np.arange(comm.size)[:, None] * own * tile + np.arange(rows)).ravel()
-    which, within = (jnp.asarray(x, jnp.int32) for x in np.divmod(position, tile))
-    ahead = (which - which[:, None]) % T
-    direct = ahead < reach
+    def __call__(self, X: Rows) -> Array:
+        shares: list[Any] = [0.0] * self.own
 
-    def either(of_row: Array, of_column: Array) -> Array:
-        return jnp.where(direct, of_row, of_column)
+        def add(k: int) -> None:
+            first = k * self.tile
+            ahead = tiles[first : first + self.reach * self.tile]
+            shares[k] += ahead @ ahead[: self.tile].T
 
-    return known[
-        either(which[:, None], which),
-        either(ahead * tile + within, (T - ahead) * tile + within[:, None]),
-        either(within[:, None], within),
-    ]
+        for number in range(_blocks(X, self.shard.comm)[0]):
+            tiles = _for_products(self._gathered(X, number))
+            self.shard.concurrently(add, range(self.own))
+        return self._assembled(shares)
+
+    def _gather(self, X: Rows, number: Array) -> Array:
+        """One block of columns: this rank's tiles, then those that they reach."""
+        comm = self.shard.comm
+        block, _ = _block(X, number, _blocks(X, comm)[1])
+        everyone = comm.gather(jnp.pad(block, ((0, self.own * self.tile - self.rows), (0, 0))))
+        tiles = everyone.reshape(self.T, self.tile, -1)
+        needed = (comm.rank * self.own + np.arange(self.own + self.reach - 1)) % self.T
+        return jnp.concatenate([tiles[n] for n in needed])
+
+    def _assemble(self, shares: list[Array]) -> Array:
+        comm, tile, T = self.shard.comm, self.tile, self.T
+        known = comm.gather(jnp.stack(shares)).ravel()
+        position = (np.arange(comm.size)[:, None] * self.own * tile + np.arange(self.rows)).ravel()
+        which, within = (jnp.asarray(x) for x in np.divmod(position, tile))
+
+        def row(here: tuple[Array, Array]) -> Array:
+            ahead = (which - here[0]) % T
+            direct = ((here[0] * self.reach + ahead) * tile + within) * tile + here[1]
+            mirrored = ((which * self.reach + T - ahead) * tile + here[1]) * tile + within
+            return known[jnp.where(ahead < self.reach, direct, mirrored)]
+
+        return jax.lax.map(row, (which, within))
 
 
-def metric(X: Jacobian, comm: Comm) -> Array:
+class Metric:
     """The P×P matrix Xᵀ·X, for a full summation with more rows than parameters."""
-    samples, _, parameters = X.O.shape
-    height = min(samples, _MIN_COLUMNS)
 
-    def add(number: Array, total: Array) -> Array:
-        start = jnp.minimum(number * height, samples - height)
-        O, p = (jax.lax.dynamic_slice_in_dim(x, start, height) for x in (X.O, X.p))
-        p = jnp.where(start + jnp.arange(height) >= number * height, p, 0)
-        rows = (jnp.sqrt(p)[:, None, None] * (O - X.mean)).reshape(-1, parameters)
-        return total + rows.T @ rows
+    def __init__(self, shard: Shard) -> None:
+        self.shard = shard
+        self._summed = jax.jit(lambda parts: shard.comm.sum(sum(parts)))
 
-    empty = jnp.zeros((parameters, parameters))
-    return comm.sum(jax.lax.fori_loop(0, -(-samples // height), add, empty))
+    def __call__(self, X: Rows) -> Array:
+        mean, height = _for_products(X.mean), 4 * _MIN_WIDTH
+
+        def product(O: Any, p: Any) -> Any:
+            total = 0.0
+            for start in range(0, len(p), height):
+                rows = p[start : start + height, None, None] ** 0.5 * (
+                    O[start : start + height] - mean
+                )
+                rows = rows.reshape(-1, mean.shape[-1])
+                total += rows.T @ rows
+            return total
+
+        weights = _for_products(X.p).reshape(len(X.O), -1)
+        return self._summed(self.shard.concurrently(product, map(_for_products, X.O), weights))

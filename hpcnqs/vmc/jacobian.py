@@ -1,6 +1,4 @@
-"""This rank's rows of the logarithmic derivatives O."""
-
-from typing import NamedTuple
+"""Rows of the logarithmic derivatives O."""
 
 import jax
 import jax.numpy as jnp
@@ -8,24 +6,17 @@ from jax import Array
 
 from hpcnqs.ansatz.network import Bound
 from hpcnqs.ansatz.projection import Wave
-from hpcnqs.comm import Comm
 
-_CHUNK_ENTRIES = 2**23  # of O in one chunk, which is held a few times over while it is assembled
-
-
-class Jacobian(NamedTuple):
-    """X = √p (O − Ō), kept apart because a centred float64 copy would triple the memory."""
-
-    O: Array  # [sample, real or imaginary part, parameter], in the network's precision
-    mean: Array  # Ō over all ranks, [2, parameter]
-    p: Array  # this rank's share of the normalised weights
+_CHUNK_ENTRIES = 2**21  # of O in one chunk, which is held a few times over while it is assembled
 
 
 def jacobian(
-    wave: Wave, comm: Comm, bound: Bound, spins: Array, shares: Array, p: Array
-) -> Jacobian:
-    network, samples = wave.network, len(spins)
-    widest = max(1, min(network.chunk // wave.projection.terms, _CHUNK_ENTRIES // network.size))
+    wave: Wave, bound: Bound, spins: Array, shares: Array, p: Array
+) -> tuple[Array, Array]:
+    """O as [sample, real or imaginary part, parameter], and Σ p O in float64."""
+    network, samples, terms = wave.network, len(spins), wave.projection.terms
+    entries = _CHUNK_ENTRIES * max(1, network.chunk // 256)
+    widest = max(1, min(2 * network.chunk // max(terms, 8), entries // network.size))
     count = -(-samples // widest)
     chunk = -(-samples // count)
 
@@ -46,5 +37,4 @@ def jacobian(
         return jax.lax.dynamic_update_slice_in_dim(O, rows, start, 0), mean
 
     empty = jnp.zeros((samples, 2, network.size), network.dtype), jnp.zeros((2, network.size))
-    O, mean = jax.lax.fori_loop(0, count, fill, empty)
-    return Jacobian(O, comm.sum(mean), p)
+    return jax.lax.fori_loop(0, count, fill, empty)

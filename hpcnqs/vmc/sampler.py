@@ -1,4 +1,4 @@
-"""Metropolis sampling of the unprojected |Ψ|², one chain a sample."""
+"""Metropolis sampling of the unprojected |Ψ|^power, one chain a sample."""
 
 import jax
 import jax.numpy as jnp
@@ -18,19 +18,32 @@ def random_chains(seed: int, chains: int, sites: int, sz: int) -> np.ndarray:
 class Sampler:
     """Proposes only swaps of antiparallel spins, so that no evaluation is spent on σ' = σ."""
 
-    def __init__(self, network: Network, moves: np.ndarray, shard: Shard) -> None:
-        self.network, self.moves, self.shard = network, moves, shard
-        self.advance = jax.jit(self._advance)
+    def __init__(self, network: Network, moves: np.ndarray, shard: Shard, power: float) -> None:
+        self.network, self.moves, self.shard, self.power = network, moves, shard, power
+        self._walk = jax.jit(self._metropolis)
 
-    def _advance(self, bound: Bound, spins: Array, key: Array, sweeps: int) -> tuple[Array, Array]:
-        """The chains after `sweeps` × N moves, and the share of moves that each accepted."""
+    def advance(
+        self, bound: Bound, chains: np.ndarray, key: Array, sweeps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """All ranks' chains after `sweeps` × N moves, and the share of moves that each accepted."""
+        shard = self.shard
+        spins, accepted = shard.map(
+            self._walk, (bound, key, sweeps), shard.mine(chains), shard.indices
+        )
+        return shard.everyone(spins), shard.everyone(accepted)
+
+    def _metropolis(
+        self, common: tuple[Bound, Array, Array], spins: Array, indices: Array
+    ) -> tuple[Array, Array]:
+        (bound, key, sweeps), sites = common, spins.shape[1]
         i, j = jnp.asarray(self.moves.T)
-        keys, sites = self.shard.keys(key), spins.shape[1]
+        # One key a chain, by its global index, so that the number of ranks changes no move.
+        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
 
         def log_density(spins: Array) -> Array:
             # Dividing by the number of possible moves is the Hastings factor.
             choices = (spins[:, i] != spins[:, j]).sum(axis=1)
-            return 2 * self.network.log_amplitudes(bound, spins).real - jnp.log(choices)
+            return self.power * self.network.log_amplitudes(bound, spins).real - jnp.log(choices)
 
         def move(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             spins, density, accepted = carry

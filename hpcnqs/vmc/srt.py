@@ -10,7 +10,6 @@ from jax import Array
 from hpcnqs.comm import Comm
 from hpcnqs.config.schema import Optimizer, Schedule
 from hpcnqs.vmc import gram
-from hpcnqs.vmc.jacobian import Jacobian
 
 _SHIFT_RAISES = 8
 
@@ -65,7 +64,7 @@ def update(
     settings: Optimizer,
     comm: Comm,
     in_parameter_space: bool,
-    X: Jacobian,
+    X: gram.Rows,
     matrix: Array,
     f: Array,
     theta: Array,

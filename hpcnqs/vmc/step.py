@@ -21,11 +21,16 @@ from hpcnqs.vmc.shard import Shard
 Timer = Callable[[str, Any], Any]  # sees each phase's name and result, and returns the result
 
 
-class Batch(NamedTuple):
+class Local(NamedTuple):
+    log_psi: Array
+    log_weight: Array
     shares: Array
-    p: Array
-    f: Array  # for the rows of all ranks
-    summary: dict[str, Array]
+    energies: Array
+
+
+def local_energies(wave: Wave, hamiltonian: Operator, bound: Bound, spins: Array) -> Local:
+    projected = wave(bound, spins)
+    return Local(*projected, local_values(wave, bound, spins, projected.log_psi, hamiltonian))
 
 
 def untimed(phase: str, result: Any) -> Any:
@@ -43,14 +48,15 @@ class Step:
         shard: Shard,
         multiplicity: np.ndarray | None = None,
     ) -> None:
-        self.wave, self.hamiltonian, self.shard = wave, hamiltonian, shard
+        self.shard = shard
         self._clip, self._multiplicity = settings.clip, multiplicity
         comm = shard.comm
         in_parameter_space = multiplicity is not None and 2 * shard.total > wave.network.size
-        product = gram.metric if in_parameter_space else gram.gram
-        self._batch = jax.jit(self._local_energies)
-        self._jacobian = jax.jit(functools.partial(jacobian, wave, comm))
-        self._matrix = jax.jit(lambda X: product(X, comm))
+        self._local = jax.jit(functools.partial(local_energies, wave, hamiltonian))
+        self._weigh = jax.jit(self._weights_and_force)
+        self._jacobian = jax.jit(functools.partial(jacobian, wave))
+        self._mean = jax.jit(lambda parts: comm.sum(sum(parts)))
+        self._matrix = gram.Metric(shard) if in_parameter_space else gram.Gram(shard)
         self._update = jax.jit(functools.partial(srt.update, settings, comm, in_parameter_space))
 
     def __call__(
@@ -62,19 +68,23 @@ class Step:
         rate: float,
         timer: Timer = untimed,
     ) -> tuple[srt.Update, dict[str, Array]]:
-        batch = timer("local_energy", self._batch(bound, spins))
-        X = timer("jacobian", self._jacobian(bound, spins, batch.shares, batch.p))
+        local = self.shard.map(self._local, bound, spins)
+        p, f, summary = timer("local_energy", self._weigh(local))
+        O, means = zip(
+            *self.shard.by_part(self._jacobian, bound, spins, local.shares, p), strict=True
+        )
+        X = timer("jacobian", gram.Rows(list(O), self._mean(means), p))
         matrix = timer("gram", self._matrix(X))
-        return timer("solve", self._update(X, matrix, batch.f, theta, phi, rate)), batch.summary
+        return timer("solve", self._update(X, matrix, f, theta, phi, rate)), summary
 
-    def _local_energies(self, bound: Bound, spins: Array) -> Batch:
+    def _weights_and_force(self, local: Local) -> tuple[Array, Array, dict[str, Array]]:
+        """This rank's share of p, f for the rows of all ranks, and the step's figures."""
         comm, summed = self.shard.comm, self._multiplicity is not None
-        log_psi, weight, shares = self.wave(bound, spins)
-        energies = local_values(self.wave, bound, spins, log_psi, self.hamiltonian)
+        log_psi, log_weight, _, energies = local
         if self._multiplicity is not None:
-            top = comm.gather(log_psi.real).max()
-            weight = self.shard.mine(self._multiplicity) * jnp.exp(2 * (log_psi.real - top))
-        weight = comm.gather(jnp.where(self.shard.valid, weight, 0))
+            log_weight = np.log(self.shard.mine(self._multiplicity)) + 2 * log_psi.real
+        log_weight = comm.gather(jnp.where(self.shard.valid, log_weight, -jnp.inf))
+        weight = jnp.exp(log_weight - log_weight.max())
         energies = jnp.where(weight > 0, comm.gather(energies), 0)
         p = weight / weight.sum()
         deviation = energies - p @ energies
@@ -84,7 +94,7 @@ class Step:
             "energy_error": jnp.linalg.norm(p * deviation.real) * (not summed),
             "variance": p @ abs(deviation) ** 2,
             "effective_fraction": jnp.array(1.0) if summed else 1 / (p @ p) / self.shard.total,
-            "annihilated": ~(weight != 0).any() | (comm.gather(log_psi.real) == -jnp.inf).all(),
+            "annihilated": (log_weight == -jnp.inf).all(),
         }
         mine = p.reshape(comm.size, -1)[comm.rank]
-        return Batch(shares, mine, srt.force(energies, p, self._clip), summary)
+        return mine, srt.force(energies, p, self._clip), summary
