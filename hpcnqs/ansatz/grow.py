@@ -27,8 +27,8 @@ def grow(trained: Tree, trained_windowed: bool, fresh: Tree, windowed: bool) -> 
     grown = copy.deepcopy(fresh)
     for name, part in grown.items():
         if name not in trained:
-            part["mix"]["kernel"] = np.zeros_like(part["mix"]["kernel"])
-            part["narrow"]["kernel"] = np.zeros_like(part["narrow"]["kernel"])
+            for last in ("mix", "narrow"):
+                part[last] = {key: np.zeros_like(x) for key, x in part[last].items()}
         elif "alpha" in part:
             alpha = trained[name]["alpha"]
             move = _transfer(alpha.shape[-1], trained_windowed, part["alpha"].shape[-1], windowed)

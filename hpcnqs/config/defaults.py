@@ -15,7 +15,7 @@ def settings(model: Model, exact: bool) -> dict[str, Any]:
         "ansatz": {
             "name": "vit",
             "layers": 4 if large else 2,
-            "dim": 16 if exact else 72 if large else 24,
+            "dim": 16 if exact or model.L == 4 else 72 if large else 24,
             "patch": 2,
             "prior": "auto",
             "momentum_factor": "log",
@@ -23,7 +23,8 @@ def settings(model: Model, exact: bool) -> dict[str, Any]:
         "start": {},
         "sampling": {
             "samples": 2048 if large else 384 if model.L > 4 else 256,
-            "power": round(2 - 3 / model.L, 2),
+            # The spread of log |Ψ| grows like L, so this costs every size about the same weight.
+            "power": round(2 - 4 / model.L, 2),
             "sweeps": 1,
             "thermalise": 20,
             "chunk": 0,
@@ -51,7 +52,7 @@ def window(L: int, patch: int) -> int:
 
 def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) -> list[dict]:
     """A cheap stage in which the state finds its characters, then one that projects on them."""
-    plain, projected = {4: (200, 400), 6: (400, 400), 8: (600, 600)}.get(model.L, (4000, 2000))
+    plain, projected = {4: (60, 300), 6: (200, 300), 8: (400, 600)}.get(model.L, (4000, 2000))
     if exact:
         plain, projected = 40, 300
     wanted = ["rotation", "reflection"]
@@ -68,14 +69,16 @@ def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) ->
     return [{"steps": plain, "symmetry": first}, {"steps": projected, "symmetry": wanted}]
 
 
-def rate(given: Any, total_steps: int) -> Any:
+def rate(given: Any, model: Model, total_steps: int) -> Any:
     """A complete schedule from a number, from part of a schedule, or from nothing."""
     if isinstance(given, int | float):
         return {"schedule": "constant", "start": given, "end": given, "steps": 1, "warmup": 0}
     if not isinstance(given, dict):
         return given
-    start = given.get("start", 0.03)
-    end = start / 10 if isinstance(start, int | float) else 1.0
+    # The rate is an imaginary time, so its unit is the inverse of the largest coupling.
+    coupling = max(model.J or 0, model.J2 or 0, model.cell - 1)
+    start = given.get("start", (0.05 if model.L <= 6 else 0.03) / coupling)
+    end = start / 4 if isinstance(start, int | float) else 1.0
     whole = {"schedule": "cosine", "start": start, "end": end, "steps": max(total_steps, 1)}
     return whole | {"warmup": 0} | given
 

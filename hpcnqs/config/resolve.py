@@ -45,7 +45,7 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
         raise InputError("stages: write each stage under its own [[stages]], with two brackets")
     stages = [_validate(Stage, s, "stages", n) for n, s in enumerate(tree["stages"])]
     total = sum(stage.steps for stage in stages)
-    tree["optimizer"]["rate"] = defaults.rate(tree["optimizer"].get("rate", {}), total)
+    tree["optimizer"]["rate"] = defaults.rate(tree["optimizer"].get("rate", {}), model, total)
 
     config = _validate(Config, tree)
     checks.config(config)

@@ -39,8 +39,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
         phases[phase] += (last - before) / steps
         return result
 
-    for _ in range(steps):
-        stepper.attempt(timer)
+    applied = sum(stepper.attempt(timer)[0] for _ in range(steps))
     seconds = max(comm.collect(time.perf_counter() - begun)) / steps
     parameters = stepper.wave.network.size
     need = cost.memory(config, parameters, comm.size)
@@ -49,6 +48,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
         "phases": dict(phases),
         "warm_up_seconds": begun - start,
         "steps": steps,
+        "applied": applied,
         "symmetry_terms": stepper.wave.projection.terms,
         "sites": config.model.sites,
         "samples": config.sampling.samples,

@@ -23,7 +23,8 @@ _BINS = 128
 _RESTARTS = 3
 _ACCEPTED_A_SITE = 0.15  # moves between two samples of a chain
 _MAX_SWEEPS = 16
-_MAX_EXTENSION = 4  # times the samples asked for, where uneven weights waste them
+_EFFECTIVE = 0.25  # of the samples asked for; where uneven weights leave fewer, more are taken
+_MAX_EXTENSION = 4
 
 
 def measure(session: Session) -> None:
@@ -99,8 +100,9 @@ class _Sampling:
     def _rounds_left(self) -> dict[str, int]:
         data, samples = self.data, self.config.measure.samples
         taken = {name: bins.samples for name, bins in data.bins.items()}
-        if taken.get("energy", 0) >= samples and (kept := trust.effective_fraction(data)) < 0.5:
-            samples = math.ceil(samples * min(_MAX_EXTENSION, 0.5 / max(kept, 1e-9)))
+        if taken.get("energy", 0) >= samples:
+            lacking = _EFFECTIVE / max(trust.effective_fraction(data), 1e-9)
+            samples = math.ceil(samples * np.clip(lacking, 1, _MAX_EXTENSION))
         names = ["energy", *self.config.measure.observables, *self.problem.observables]
         wanted = dict.fromkeys(names, samples)
         if "total-spin" in wanted:  # N²/4 amplitudes a sample, so fewer keep the cost O(N)

@@ -125,7 +125,9 @@ class Problem:
     def sampler(self, prior: str, chains: int) -> Sampler:
         if (prior, chains) not in self._samplers:
             moves, shard = models.moves(self.config.model), Shard(self.comm, chains)
-            self._samplers[prior, chains] = Sampler(self.network(prior), moves, shard, self.config.sampling.power)
+            self._samplers[prior, chains] = Sampler(
+                self.network(prior), moves, shard, self.config.sampling.power
+            )
         return self._samplers[prior, chains]
 
     def group(self, characters: dict[str, str]) -> symmetry.Group:
@@ -136,7 +138,9 @@ class Problem:
         return group
 
     def wave(self, state: State) -> Wave:
-        return Wave(self.network(state.prior), self.group(state.characters), self.config.sampling.power)
+        return Wave(
+            self.network(state.prior), self.group(state.characters), self.config.sampling.power
+        )
 
     def bound(self, state: State) -> Bound:
         network = self.network(state.prior)

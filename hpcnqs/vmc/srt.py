@@ -34,11 +34,15 @@ def schedule(rate: Schedule) -> optax.Schedule:
 
 
 def force(energies: Array, p: Array, clip: float) -> Array:
-    """f of Eq. 14. Local energies beyond `clip` mean deviations are pulled in to that distance."""
+    """f of Eq. 14. No sample may pull harder than `clip` times the mean, with its weight counted.
+
+    A large local energy at a small weight is no outlier: it is how a wrong sign shows.
+    """
     deviation = energies - p @ energies
     if clip:
-        limit = clip * (p @ abs(deviation))
-        deviation *= jnp.where(abs(deviation) > limit, limit / abs(deviation), 1)
+        pull = p * abs(deviation)
+        limit = clip * pull.sum() / jnp.maximum((p > 0).sum(), 1)
+        deviation *= jnp.where(pull > limit, limit / pull, 1)
         deviation -= p @ deviation
     return -2 * (jnp.sqrt(p)[:, None] * jnp.stack([deviation.real, deviation.imag], 1)).ravel()
 

@@ -1,0 +1,66 @@
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hpcnqs import InputError
+from hpcnqs.config import Config, compare, defaults, read, resolve
+from tests import support
+
+CLEAN = support.TINY.read_text()
+KEYS = sorted(compare.flatten(support.config().as_dict()))
+scalars = st.one_of(st.booleans(), st.integers(-3, 70), st.floats(), st.text(max_size=5))
+values = st.one_of(
+    scalars,
+    st.lists(scalars, max_size=3),
+    st.dictionaries(st.text(max_size=3), scalars, max_size=2),
+)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.replace("\n", "\r\n"),
+        "\ufeff" + CLEAN,
+        CLEAN.upper(),
+        CLEAN.lower(),
+        CLEAN.replace("\n", " \t\n\n").rstrip(),
+        CLEAN.replace("samples = 25", "samples = 2.5e1").replace("every_", "every-"),
+    ],
+    ids=["crlf", "bom", "upper", "lower", "blank rows", "spelling"],
+)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, saved):
+    (path := tmp_path / "config.toml").write_bytes(saved.encode())
+    assert resolve(read(path)) == support.config()
+
+
+def test_overrides_reach_tables_and_default_stages():
+    overrides = ["model.j=0.76", "stages.-1.steps=7", "precision=float64", "sector.momentum=[0, 1]"]
+    config = resolve(read({"model": {"L": 6, "J": 0.8}}, overrides))
+    assert (config.model.J, config.stages[-1].steps) == (0.76, 7)
+    assert (config.precision, config.momentum) == ("float64", (0, 1))
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(KEYS + sorted({key.split(".")[0] for key in KEYS})), values)
+def test_any_value_is_either_taken_or_explained(key, value):
+    with contextlib.suppress(InputError):
+        config = support.config({key: value})
+        assert Config.model_validate(config.as_dict()) == config
+
+
+@given(st.integers(2, 18), st.floats(0, 2), st.integers(0, 2), st.booleans(), st.data())
+def test_the_defaults_fit_every_size_and_sector_and_are_a_fixed_point(half, J, sz, fours, data):
+    momentum = data.draw(st.lists(st.integers(0, half - 1), min_size=2, max_size=2))
+    tree = {"model": {"L": 2 * half, "J": J}, "sector": {"sz": sz, "momentum": momentum}}
+    config = resolve(read(tree, {"ansatz.patch": 4} if fours and half % 2 == 0 else {}))
+    assert resolve(read(config.as_dict())) == config
+    assert defaults.priors(config)
+
+
+@pytest.mark.parametrize(
+    ("J", "priors"), [(0.55, ["dimer"]), (0.67, ["marshall", "dimer"]), (0.8, ["marshall"])]
+)
+def test_both_priors_are_tried_near_the_transition(J, priors):
+    assert defaults.priors(resolve(read({"model": {"L": 6, "J": J}}))) == priors

@@ -1,0 +1,47 @@
+import os
+import shutil
+from importlib.util import find_spec
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+# Ranks share one machine and talk over loopback only.
+os.environ |= {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_btl": "self,tcp",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+}
+os.environ.setdefault("NPROC", "1")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # tests share a GPU
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _machine(tmp_path_factory):
+    """Compiling takes most of the suite's time, so all its processes share one cache."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    cache = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(shared / "compiled"))
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+
+    import jax
+
+    from hpcnqs import comm
+    from hpcnqs.runner import machine
+
+    jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+    machine.prepare(comm.world())
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("mpi") and not (shutil.which("mpirun") and find_spec("mpi4jax")):
+        ending = pytest.fail if os.environ.get("HPCNQS_TEST_ALL") else pytest.skip
+        ending("needs Open MPI and mpi4jax; scripts/test.sh installs them")

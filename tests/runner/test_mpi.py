@@ -1,0 +1,138 @@
+"""Real ranks under mpirun."""
+
+import json
+import shutil
+import signal
+
+import numpy as np
+import psutil
+import pytest
+
+import hpcnqs
+from tests import support
+
+pytestmark = pytest.mark.mpi
+
+FAILING_ON_RANK_1 = """
+from hpcnqs import comm
+from hpcnqs.cli.main import main
+if comm.world().rank == 1:
+    from hpcnqs.vmc.sampler import Sampler
+    Sampler.advance = lambda *_: 1 / 0
+main()
+"""
+OWN_OBJECTS = """
+import sys
+from hpcnqs import comm
+comm.world()
+from tests.runner.test_python import run_own
+run_own(sys.argv[1])
+"""
+FOR_EVER = ("--set", "stages.0.steps=100000")
+
+
+def assert_same_run(folder, reference):
+    found, expected = hpcnqs.load(folder), hpcnqs.load(reference)
+    np.testing.assert_allclose(found.history["energy"], expected.history["energy"], 0, 1e-7)
+    for name, result in expected.results.items():
+        assert found.results[name] == pytest.approx(result, abs=1e-7), name
+
+
+@pytest.mark.parametrize(("ranks", "chunk"), [(2, 0), (3, 7), (4, 0)])
+def test_ranks_and_chunks_change_no_energy(tmp_path, undisturbed, ranks, chunk):
+    done = support.cli(
+        "run",
+        support.TINY,
+        "--out",
+        tmp_path,
+        "--json",
+        "--set",
+        f"sampling.chunk={chunk}",
+        ranks=ranks,
+    )
+    assert json.loads(done.stdout)["versions"]["ranks"] == ranks
+    assert_same_run(tmp_path, undisturbed)
+
+
+def test_threads_within_ranks_change_no_energy_on_6x6(tmp_path):
+    changes = ["model.L=6", "sampling.samples=131", "stages.0.steps=0", "measure.observables=[]"]
+    support.run(tmp_path / "one", changes)
+    arguments = support.settings(*changes, "sampling.chunk=50")
+    support.cli(
+        "run", support.TINY, "--out", tmp_path / "four", *arguments, ranks=2, env={"NPROC": "2"}
+    )
+    assert_same_run(tmp_path / "four", tmp_path / "one")
+
+
+def test_a_full_summation_is_shared_too(tmp_path):
+    changes = ["sampling.exact=true", "sector.sz=4", "stages.0.steps=0"]
+    support.run(tmp_path / "one", changes)
+    support.cli(
+        "run", support.TINY, "--out", tmp_path / "two", *support.settings(*changes), ranks=2
+    )
+    assert_same_run(tmp_path / "two", tmp_path / "one")
+
+
+def test_own_hamiltonian_module_and_observable(tmp_path):
+    from tests.runner.test_python import run_own
+
+    run_own(tmp_path / "one")
+    support.cli(tmp_path / "two", program=("-c", OWN_OBJECTS), ranks=2, cwd=support.ROOT)
+    assert_same_run(tmp_path / "two", tmp_path / "one")
+
+
+def test_a_killed_rank_ends_all_and_the_run_resumes_on_any_ranks(tmp_path, undisturbed):
+    folder, arguments = tmp_path / "killed", ("run", support.TINY, "--out")
+    with support.started(*arguments, folder, ranks=2) as process:
+        support.wait_for_step(process, folder, 2)
+        ranks = psutil.Process(process.pid).children()
+        ranks[-1].kill()
+        assert process.wait(timeout=30) != 0
+    assert not psutil.wait_procs(ranks, timeout=10)[1] or all(
+        rank.status() == psutil.STATUS_ZOMBIE for rank in ranks if rank.is_running()
+    )
+    assert hpcnqs.load(folder).state == "stopped"
+    alone = shutil.copytree(folder, tmp_path / "alone")
+    support.run(alone)
+    assert_same_run(alone, undisturbed)
+    for each in (folder, tmp_path / "whole"):
+        support.cli(*arguments, each, ranks=2)
+    np.testing.assert_equal(support.numbers(folder), support.numbers(tmp_path / "whole"))
+
+
+def test_a_signal_to_one_rank_saves_and_stops_all(tmp_path):
+    with support.started("run", support.TINY, "--out", tmp_path, *FOR_EVER, ranks=2) as process:
+        support.wait_for_step(process, tmp_path, 1)
+        psutil.Process(process.pid).children()[-1].send_signal(signal.SIGUSR2)
+        assert process.wait(timeout=60) == 75
+        assert f"SIGUSR2 at step {hpcnqs.load(tmp_path).step}; saved" in process.stderr.read()
+
+
+def test_an_exception_on_one_rank_ends_all(tmp_path):
+    arguments = ("run", support.TINY, "--out", tmp_path)
+    done = support.cli(*arguments, program=("-c", FAILING_ON_RANK_1), ranks=2, status=1)
+    assert "error on rank 1" in done.stderr
+    assert "ZeroDivisionError" in hpcnqs.load(tmp_path).summary["reason"]
+
+
+def test_bad_input_is_reported_once(tmp_path):
+    arguments = ("run", support.TINY, "--out", tmp_path / "run", "--set", "model.L=5")
+    assert support.cli(*arguments, ranks=3, status=2).stderr.count("must be even") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_separate_worlds_of_size_one_are_refused(tmp_path):
+    """What a task sees when its launcher belongs to another MPI."""
+    launcher = {"PMI_SIZE": "2", "MPI_LOCALRANKID": "0"}
+    done = support.cli("run", support.TINY, "--out", tmp_path / "run", env=launcher, status=2)
+    assert "world of size 1" in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_doctor_shows_each_rank_with_its_own_gpu():
+    done = support.cli(
+        "doctor", "--json", ranks=2, env={"CUDA_VISIBLE_DEVICES": "0,1", "JAX_PLATFORMS": ""}
+    )
+    report = json.loads(done.stdout)
+    assert [rank["cuda_visible_devices"] for rank in report["ranks"]] == ["0", "1"]
+    assert report["allreduce"]["correct"]

@@ -1,0 +1,35 @@
+"""Run folders that released versions wrote. Add one for each format, and never remake one."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import hpcnqs
+from hpcnqs.store import files
+from tests import support
+
+
+@pytest.fixture(params=range(1, files.FORMAT_VERSION + 1))
+def stored(request, tmp_path):
+    return shutil.copytree(support.DATA / f"format-{request.param}", tmp_path / "stored")
+
+
+def test_the_parameters_still_mean_the_same_state(stored):
+    run = hpcnqs.load(stored / "finished")
+    assert (run.state, run.step, len(run.history["energy"])) == ("finished", 10, 10)
+    assert run.correlations["spin_correlation"]["mean"][0, 0] == pytest.approx(0.75)
+    np.testing.assert_allclose(
+        np.exp(run.log_psi(run.representations["spins"]) - run.representations["log_psi"]), 1
+    )
+
+
+def test_a_checkpoint_resumes_to_the_stored_result(stored):
+    assert hpcnqs.load(stored / "stopped").state == "stopped"
+    resumed, finished = support.run(stored / "stopped"), hpcnqs.load(stored / "finished")
+    np.testing.assert_allclose(resumed.history["energy"], finished.history["energy"], atol=1e-7)
+
+
+def test_a_result_takes_more_samples(stored):
+    before = hpcnqs.load(stored / "finished").bins["energy"].samples
+    assert hpcnqs.measure(stored / "finished", quiet=True).bins["energy"].samples > before

@@ -1,0 +1,33 @@
+import pytest
+
+from hpcnqs import InputError, launcher
+
+OPEN_MPI = {"OMPI_COMM_WORLD_SIZE": "8", "OMPI_COMM_WORLD_LOCAL_RANK": "1"}
+SRUN = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_LOCALID": "0"}
+
+
+@pytest.mark.parametrize(
+    ("environ", "expected"),
+    [
+        ({}, ("none", 1, 0)),
+        ({"SLURM_NTASKS": "4", "SLURM_LOCALID": "0"}, ("none", 1, 0)),  # a batch script's shell
+        (SRUN, ("srun", 2, 0)),
+        (SRUN | OPEN_MPI, ("Open MPI", 8, 1)),
+        ({"PMI_SIZE": "3", "MPI_LOCALRANKID": "2"}, ("Hydra", 3, 2)),
+    ],
+)
+def test_the_launcher_is_recognised(environ, expected):
+    assert launcher.detect(environ) == launcher.Launch(*expected)
+
+
+@pytest.mark.parametrize(
+    ("visible", "gpu"), [(None, "1"), ("4,6", "6"), ("GPU-a,GPU-b", "GPU-b"), ("3", None)]
+)
+def test_each_rank_takes_the_gpu_of_its_local_rank(visible, gpu):
+    environ = {"CUDA_VISIBLE_DEVICES": visible} if visible else {}
+    assert launcher.gpu_for(launcher.detect(OPEN_MPI), environ) == gpu
+
+
+def test_more_ranks_than_gpus_are_refused():
+    with pytest.raises(InputError, match="one task a GPU"):
+        launcher.gpu_for(launcher.Launch("srun", 4, 2), {"CUDA_VISIBLE_DEVICES": "0,1"})

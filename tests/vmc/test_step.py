@@ -1,0 +1,176 @@
+"""One update against independent forms of stochastic reconfiguration."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpcnqs.ansatz.projection import PhysicalState
+from hpcnqs.comm import Comm
+from hpcnqs.config.schema import Schedule
+from hpcnqs.physics.operators import netket
+from hpcnqs.runner.stepper import Stepper
+from hpcnqs.vmc import gram, srt
+from hpcnqs.vmc.shard import Shard
+from hpcnqs.vmc.step import Step, local_energies
+from tests import support
+
+PLAIN = {"optimizer.clip": 0, "optimizer.max_step": 0, "optimizer.momentum": 0, "sampling.power": 2}
+RATE, SHIFT = 0.02, 1e-3
+
+
+def one_update(problem, state, phi=None, **changes):
+    wave, shard = problem.wave(state), Shard(Comm(), len(state.chains))
+    settings = problem.config.optimizer.model_copy(update=changes)
+    theta = wave.network.flatten(state.parameters)
+    update, summary = Step(wave, problem.hamiltonian, settings, shard)(
+        problem.bound(state), state.chains, theta, 0 * theta if phi is None else phi, RATE
+    )
+    return np.asarray(update.theta) - theta, summary
+
+
+def images(spins, projected):
+    """The four rotations (x, y) → (1 − y, x), or the configuration alone."""
+    turn = [(1 - y) % 4 * 4 + x for x, y in np.ndindex(4, 4)]
+    found = [spins]
+    for _ in range(3 * projected):
+        found.append(found[-1][:, turn])
+    return np.array(found)
+
+
+def dense_parts(problem, state, spins):
+    """Ψ of each image, E_L from the matrix, and O from finite differences."""
+    network, projected = problem.network(state.prior), bool(state.characters)
+    theta, log_network = network.flatten(state.parameters), jax.jit(network.apply)
+
+    def terms(theta, spins):
+        leaves = network._split(theta)
+        return np.exp([log_network(leaves, image) for image in images(spins, projected)])
+
+    psi = terms(theta, support.states()).sum(axis=0)
+    rows = support.rows_of(spins)
+
+    def derivative(unit, h=2e-5):
+        f = [terms(theta + k * h * unit, spins).sum(axis=0) for k in (-2, -1, 1, 2)]
+        return (f[0] - 8 * f[1] + 8 * f[2] - f[3]) / (12 * h) / psi[rows]
+
+    O = np.array([derivative(unit) for unit in np.eye(len(theta))]).T
+    return terms(theta, spins), (support.hamiltonian() @ psi)[rows] / psi[rows], O
+
+
+def dense_sr(p, E, O, memory=0):
+    O = O - p @ O
+    S = (O.conj().T @ (p[:, None] * O)).real
+    force = -2 * (O.conj().T @ (p * (E - p @ E))).real
+    return RATE * np.linalg.solve(S + SHIFT * np.eye(len(S)), force + SHIFT * memory), S
+
+
+def assert_close(found, expected, tolerance=1e-8):
+    assert np.linalg.norm(found - expected) < tolerance * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize(
+    ("characters", "power"), [({}, 2), ({"rotation": "1"}, 2), ({"rotation": "1"}, 1.25)]
+)
+def test_update_is_dense_sr(characters, power):
+    problem, state = support.problem_and_state(PLAIN | {"sampling.power": power}, characters)
+    terms, E, O = dense_parts(problem, state, state.chains)
+    w = abs(terms.sum(axis=0)) ** 2 / (abs(terms) ** power).sum(axis=0)
+    change, summary = one_update(problem, state)
+    assert_close(change, dense_sr(w / w.sum(), E, O)[0])
+    assert summary["energy"] == pytest.approx(np.average(E.real, weights=w), abs=1e-10)
+    assert summary["effective_fraction"] == pytest.approx(w.mean() ** 2 / (w**2).mean())
+
+
+def test_momentum_is_spring_and_the_cap_bounds_the_length():
+    problem, state = support.problem_and_state(PLAIN)
+    _, E, O = dense_parts(problem, state, state.chains)
+    phi = np.random.default_rng(0).normal(size=O.shape[1])
+    expected, S = dense_sr(np.full(len(E), 1 / len(E)), E, O, 0.9 * phi)
+    assert_close(one_update(problem, state, phi, momentum=0.9)[0], expected)
+    length = np.sqrt(expected @ S @ expected)
+    capped, _ = one_update(problem, state, phi, momentum=0.9, max_step=length / 3)
+    assert_close(capped, expected / 3)
+
+
+def test_update_and_local_energies_are_netkets():
+    nk = netket()
+    problem, state = support.problem_and_state(PLAIN)
+    wave, H = problem.wave(state), problem.hamiltonian.to_netket()
+    network = wave.network
+    theirs = nk.vqs.MCState(
+        nk.sampler.ExactSampler(H.hilbert),
+        PhysicalState(network.module, tuple(network.prior_sites), wave.group, network.dtype),
+        variables={"params": {"network": state.parameters}},
+        n_samples=25,
+        sampler_seed=0,
+    )
+    driver = nk.driver.VMC_SR(
+        H, optax.sgd(RATE), diag_shift=SHIFT, variational_state=theirs, mode="complex", use_ntk=True
+    )
+    _, direction = driver.compute_loss_and_update()
+    state.chains = np.asarray(theirs.samples, np.int8).reshape(25, 16)
+    assert_close(one_update(problem, state)[0], -RATE * network.flatten(direction["network"]))
+    spins = jnp.asarray(state.chains)
+    ours = local_energies(wave, problem.hamiltonian, problem.bound(state), spins).energies
+    assert_close(ours, np.asarray(theirs.local_estimators(H).data).ravel(), 1e-12)
+
+
+def test_full_summation_is_sr_with_the_exact_distribution():
+    changes = PLAIN | {"sampling.exact": True, "sector.sz": 4}
+    problem, state = support.problem_and_state(changes, {"rotation": "1"})
+    network, H = problem.network(state.prior), support.hamiltonian(sz=4)
+    theta, turned = network.flatten(state.parameters), images(support.states(4), True)
+
+    def psi(theta):
+        return jnp.exp(network.apply(network._split(theta), turned)).sum(axis=0)
+
+    values, O = np.asarray(jax.jit(psi)(theta)), np.asarray(jax.jit(jax.jacfwd(psi))(theta))
+    p, E = abs(values) ** 2 / np.vdot(values, values).real, H @ values / values
+    applied, row = Stepper(problem, state).attempt()
+    assert applied
+    assert (row["energy"], row["energy_error"]) == pytest.approx((p @ E.real, 0), abs=1e-10)
+    assert_close(network.flatten(state.parameters) - theta, dense_sr(p, E, O / values[:, None])[0])
+
+
+@pytest.mark.parametrize(
+    ("samples", "parameters", "threads"), [(3, 7, 1), (100, 701, 1), (99, 30, 3)]
+)
+def test_gram_matrix_is_the_plain_product(samples, parameters, threads):
+    comm, random = Comm(), np.random.default_rng(0)
+    comm.threads = threads
+    shard = Shard(comm, samples)
+    O, p = random.normal(size=(samples, 2, parameters)), random.dirichlet(np.ones(samples))
+    mean = np.tensordot(p, O, 1)
+    X = (np.sqrt(p)[:, None, None] * (O - mean)).reshape(2 * samples, -1)
+    rows = gram.Rows(np.split(O, shard.parts), mean, p)
+    assert_close(gram.Gram(shard)(rows), X @ X.T, 1e-13)
+    assert_close(gram.Metric(shard)(rows), X.T @ X, 1e-13)
+
+
+def test_a_failed_factorisation_raises_the_shift():
+    matrix = np.diag([1.0, -0.05])
+    solution, shift = srt.solve(jnp.asarray(matrix), jnp.ones(2), 1e-4, Comm())
+    assert shift == pytest.approx(0.1)
+    np.testing.assert_allclose((matrix + 0.1 * np.eye(2)) @ solution, 1)
+
+
+@given(st.floats(1e3, 1e12), st.integers(0, 99))
+def test_clipping_bounds_an_outlier_and_keeps_the_force_centred(outlier, where):
+    energies, p = np.random.default_rng(0).normal(size=100) + 0j, np.full(100, 0.01)
+    energies[where] = outlier
+    clipped, plain = (np.asarray(srt.force(energies, p, clip)) for clip in (5, 0))
+    assert abs(clipped).max() < 0.12 * abs(plain).max()
+    assert abs(clipped.sum()) < 1e-9 * abs(clipped).max()
+
+
+@pytest.mark.parametrize(
+    ("name", "halfway"), [("cosine", 0.5), ("linear", 0.5), ("exponential", 0.3)]
+)
+def test_schedules_warm_up_then_run_from_start_to_end(name, halfway):
+    rate = srt.schedule(Schedule(schedule=name, start=0.9, end=0.1, steps=100, warmup=9))
+    found = [float(rate(step)) for step in (0, 50, 100, 500)]
+    assert found == pytest.approx([0.09, halfway, 0.1, 0.1], rel=1e-5)
