@@ -53,7 +53,7 @@ def measure(
     """Bring a finished run up to `samples` in all; add observables by name or as operators."""
     names, operators = ([], observables) if isinstance(observables, Mapping) else (observables, {})
     own = Own(hamiltonian, module, operators)
-    return _compute(run, own, quiet, lambda *rest: runner.measure(run, samples, names, *rest))
+    return _compute(run, own, quiet, lambda *rest: runner.measure(run, samples, names, 0, *rest))
 
 
 def _compute(

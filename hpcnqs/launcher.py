@@ -64,7 +64,7 @@ def usable_cores() -> int:
 
 
 def node_memory() -> int:
-    """Bytes that this node's ranks may use together: its RAM, or less under Slurm or a container."""
+    """Bytes for this node's ranks together: its RAM, or less under Slurm or in a container."""
     limits = [psutil.virtual_memory().total]
     membership = Path("/proc/self/cgroup")
     for line in membership.read_text().splitlines() if membership.exists() else []:

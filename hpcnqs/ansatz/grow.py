@@ -14,7 +14,7 @@ def _offsets(width: int, windowed: bool) -> np.ndarray:
 
 
 def _transfer(old: int, old_windowed: bool, new: int, new_windowed: bool) -> np.ndarray:
-    """The [new, old] matrix that keeps attention weights by offset, and drops those out of reach."""
+    """The [new, old] matrix that keeps attention by offset, and drops what is out of reach."""
     source, target = _offsets(old, old_windowed), _offsets(new, new_windowed)[:, None]
     matrix = (target == source).astype(float)
     if old % 2 == 0 and new != old:  # half-way round the old torus is both +old/2 and −old/2

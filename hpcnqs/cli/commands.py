@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` and errors are quick."""
 
+import functools
 from collections.abc import Callable
 from importlib import metadata, resources
 from pathlib import Path
@@ -94,7 +95,7 @@ def measure(
     from hpcnqs.runner import run as runner
 
     names = [name for listed in observables or () for name in listed.split(",")]
-    _compute(context, as_json, lambda *rest: runner.measure(run, samples, names, *rest, hidden))
+    _compute(context, as_json, functools.partial(runner.measure, run, samples, names, hidden))
 
 
 @app.command()

@@ -10,7 +10,7 @@ import numpy as np
 
 def as_json(document: Any) -> str:
     def plain(array: np.ndarray) -> Any:
-        return np.where(np.isfinite(array), array.astype(object), None).tolist()
+        return np.ma.masked_invalid(array).tolist()  # null where not finite
 
     return json.dumps(document, indent=2, default=plain, allow_nan=False)
 

@@ -77,7 +77,7 @@ def _vit(config: Config) -> None:
     if ansatz.window not in (windows := [0, *range(1, side + 1, 2)]):
         raise InputError(
             f"ansatz.window: must be odd and fit the {side}×{side} patches of L = {L}, not "
-            f"{ansatz.window}. Valid choices: {', '.join(map(str, windows))} (0 is the whole lattice)"
+            f"{ansatz.window}. Valid choices: {', '.join(map(str, windows))} (0: no window)"
         )
 
 

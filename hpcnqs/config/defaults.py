@@ -23,8 +23,9 @@ def settings(model: Model, exact: bool) -> dict[str, Any]:
         "start": {},
         "sampling": {
             "samples": 2048 if large else 384 if model.L > 4 else 256,
-            # The spread of log |Ψ| grows like L, so this costs every size about the same weight.
-            "power": round(2 - 4 / model.L, 2),
+            # The spread of log |Ψ| grows like L, so about half of the samples stay effective.
+            # On 4×4 a flatter density pays, since it reaches every configuration.
+            "power": 1.0 if model.L == 4 else round(2 - 2.4 / model.L, 2),
             "sweeps": 1,
             "thermalise": 20,
             "chunk": 0,
@@ -55,6 +56,9 @@ def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) ->
     plain, projected = {4: (60, 300), 6: (200, 300), 8: (400, 600)}.get(model.L, (4000, 2000))
     if exact:
         plain, projected = 40, 300
+    # At K ≠ 0 levels lie close and signs are hard, but the little group makes steps cheap.
+    moving = any(k % (model.L // 2) for k in sector.momentum)
+    projected *= 3 if moving else 1
     wanted = ["rotation", "reflection"]
     if not own_translations or model.cell == 1:
         wanted.insert(0, "translation")
@@ -63,7 +67,6 @@ def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) ->
     # Without its projection, a state would sink to the lowest level of another sector.
     known = symmetry.generators(model.L, (0, 0), model.cell)
     first = [name for name, maps in known.items() if maps.keys() & sector.characters.keys()]
-    moving = any(k % (model.L // 2) for k in sector.momentum)
     if not own_translations and (first or moving) and "translation" not in first:
         first.insert(0, "translation")
     return [{"steps": plain, "symmetry": first}, {"steps": projected, "symmetry": wanted}]

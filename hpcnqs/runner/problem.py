@@ -153,14 +153,12 @@ class Problem:
         """Stored parameters mean nothing under a module whose code has changed since."""
         if self.config.ansatz.name == "vit":
             return
-        shapes = [
+        stored, mine = (
             jax.tree.map(np.shape, p) for p in (record.state.parameters, self._shapes["params"])
-        ]
-        if shapes[0] != shapes[1] or not np.allclose(
-            *(
-                _relative(x)
-                for x in (self.probe(record.state, record.probe["spins"]), record.probe["log_psi"])
-            ),
+        )
+        if stored != mine or not np.allclose(
+            _relative(self.probe(record.state, record.probe["spins"])),
+            _relative(record.probe["log_psi"]),
             rtol=1e-3,
             atol=1e-9,
         ):

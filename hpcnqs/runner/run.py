@@ -32,10 +32,10 @@ def measure(
     out: str | os.PathLike[str],
     samples: int | None,
     observables: Sequence[str],
+    hidden: int,
     own: Own,
     watcher: Watcher,
     stop: Stop,
-    hidden: int = 0,
 ) -> Record:
     """Bring a finished run up to `samples` in all, and add observables.
 

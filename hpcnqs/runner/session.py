@@ -45,7 +45,7 @@ class Session:
         self._saved = time.monotonic()
 
     def pause(self) -> None:
-        """Called wherever the record is whole. Saves if it is time, and stops if any rank was told."""
+        """Called wherever the record is whole. Saves when due, and stops if any rank was told."""
         now = time.monotonic()
         due = now - self._saved >= self.problem.config.checkpoint.every_seconds
         votes = self.problem.comm.collect((due, self._stop.signal))

@@ -40,7 +40,7 @@ class Stepper:
         )
 
     def attempt(self, timer: Timer = untimed) -> tuple[bool, dict[str, Any]]:
-        """Whether the step was finite and so applied, and its figures. The chains move either way."""
+        """Whether the step was finite and so applied, and its figures. The chains always move."""
         state, network, shard = self.state, self.wave.network, self._shard
         theta, rate = network.flatten(state.parameters), float(self._rate(state.step))
         bound, acceptance = network.bind(theta), 1.0

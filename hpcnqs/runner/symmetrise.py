@@ -26,8 +26,9 @@ def symmetrise(session: Session) -> None:
     problem, state = session.problem, session.record.state
     config = problem.config
     wanted = config.generators(state.stage)
-    for name in set(config.stages[state.stage].symmetry) & {"rotation", "reflection"} - set(wanted):
-        _leave_out(session, name, f"none keeps the momentum {config.sector.momentum}")
+    for listed in config.stages[state.stage].symmetry:
+        if listed in ("rotation", "reflection") and listed not in wanted:
+            _leave_out(session, listed, f"none keeps the momentum {config.sector.momentum}")
     pending = {label: g for label, g in wanted.items() if label not in state.characters}
     if not pending:
         return

@@ -99,7 +99,7 @@ class Folder:
             ) from None
 
     def report(self, **status: Any) -> None:
-        """Tell readers what is going on. Nothing depends on it, so a failure is no reason to stop."""
+        """Tell readers what is going on. Nothing depends on it, so a failure stops nothing."""
         with contextlib.suppress(OSError):
             files.replace(self._status, json.dumps(status).encode(), durable=False)
 

@@ -134,7 +134,7 @@ class Metric:
 
     def __init__(self, shard: Shard) -> None:
         self.shard = shard
-        self._summed = jax.jit(lambda parts: shard.comm.sum(sum(parts)))
+        self._summed = jax.jit(lambda parts: shard.comm.sum(sum(parts[1:], parts[0])))
 
     def __call__(self, X: Rows) -> Array:
         mean, height = _for_products(X.mean), 4 * _MIN_WIDTH

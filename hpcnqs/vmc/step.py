@@ -55,16 +55,16 @@ class Step:
         self._local = jax.jit(functools.partial(local_energies, wave, hamiltonian))
         self._weigh = jax.jit(self._weights_and_force)
         self._jacobian = jax.jit(functools.partial(jacobian, wave))
-        self._mean = jax.jit(lambda parts: comm.sum(sum(parts)))
+        self._mean = jax.jit(lambda parts: comm.sum(sum(parts[1:], parts[0])))
         self._matrix = gram.Metric(shard) if in_parameter_space else gram.Gram(shard)
         self._update = jax.jit(functools.partial(srt.update, settings, comm, in_parameter_space))
 
     def __call__(
         self,
         bound: Bound,
-        spins: Array,
-        theta: Array,
-        phi: Array,
+        spins: np.ndarray,
+        theta: np.ndarray,
+        phi: np.ndarray,
         rate: float,
         timer: Timer = untimed,
     ) -> tuple[srt.Update, dict[str, Array]]:

@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import subprocess
 import sys
 import tomllib
@@ -88,7 +87,7 @@ def test_measure_adds_observables(tmp_path):
 def test_a_wrong_command_exits_2_and_changes_nothing(tmp_path, arguments, words):
     (mine := tmp_path / "quickstart.toml").write_text("mine")
     assert words in support.cli(*arguments, cwd=tmp_path, status=2).stderr
-    assert (os.listdir(tmp_path), mine.read_text()) == ([mine.name], "mine")
+    assert (list(tmp_path.iterdir()), mine.read_text()) == ([mine], "mine")
 
 
 def test_doctor_and_bench_print_tables():
@@ -99,7 +98,7 @@ def test_doctor_and_bench_print_tables():
 @pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda file: file.name)
 def test_each_shipped_workflow_is_a_valid_config(workflow):
     given = tomllib.loads(workflow.read_text())
-    assert resolve(read(given)).model.L == given["model"]["L"]
+    assert given["model"]["L"] == resolve(read(given)).model.L
 
 
 def test_a_terminal_gets_a_bar_with_the_time_remaining(monkeypatch):
