@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from hpcnqs.errors import HpcnqsError, InputError, RunError, Stopped
 
 if TYPE_CHECKING:
-    from hpcnqs.api import Run, exact, load, measure, run
+    from hpcnqs.api import Run, exact, load, measure, run, start
 
 __all__ = [
     "HpcnqsError",
@@ -17,6 +17,7 @@ __all__ = [
     "load",
     "measure",
     "run",
+    "start",
 ]
 
 

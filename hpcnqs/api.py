@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from hpcnqs import comm
 from hpcnqs.cli import progress
 from hpcnqs.config import checks, read
 from hpcnqs.config.read import Source
@@ -21,6 +22,11 @@ from hpcnqs.store.summary import describe, summarise
 
 Overrides = Sequence[str] | Mapping[str, Any]
 Location = str | os.PathLike[str]
+
+
+def start() -> int:
+    """Join the launcher's ranks and bind this one's GPU, before JAX starts. Returns the rank."""
+    return comm.world().rank
 
 
 def run(

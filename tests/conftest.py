@@ -20,6 +20,8 @@ os.environ |= {
     "OMPI_MCA_btl_tcp_if_include": "lo",
 }
 os.environ.setdefault("NPROC", "1")
+# Tiny networks spend their time compiling. `support.AS_USERS_RUN` undoes this.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # tests share a GPU
 
 

@@ -26,7 +26,7 @@ ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 TINY = DATA / "tiny.toml"
 REFERENCE = json.loads((DATA / "shastry_sutherland_4x4.json").read_text())["points"]
-POINT_GROUP = {"rotation": "1", "reflection": "1"}
+AS_USERS_RUN = {"XLA_FLAGS": ""}
 
 
 def config(overrides=()):
@@ -88,9 +88,9 @@ def started(*arguments, env=None, cwd=None, **how):
         process.wait()
 
 
-def cli(*arguments, status=0, **how):
+def cli(*arguments, status=0, timeout=600, **how):
     with started(*arguments, **how) as process:
-        out, err = process.communicate(timeout=900)
+        out, err = process.communicate(timeout=timeout)
     assert process.returncode == status, err
     return subprocess.CompletedProcess(process.args, status, out, err)
 

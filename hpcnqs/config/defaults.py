@@ -31,7 +31,13 @@ def settings(model: Model, exact: bool) -> dict[str, Any]:
             "chunk": 0,
             "exact": False,
         },
-        "optimizer": {"shift": 1e-4, "momentum": 0.9, "clip": 10.0, "max_step": 0.3},
+        "optimizer": {
+            # Few samples and a small shift fit noise, with steps too long to stay linear.
+            "shift": 1e-4 if model.L == 4 else 1e-3 if large else 3e-3,
+            "momentum": 0.9,
+            "clip": 10.0,
+            "max_step": 0.3,
+        },
         "measure": {
             "samples": 65536 if model.L == 4 else 16384,
             "observables": ["spin", "plaquette", "total-spin"],
@@ -58,7 +64,8 @@ def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) ->
         plain, projected = 40, 300
     # At K ≠ 0 levels lie close and signs are hard, but the little group makes steps cheap.
     moving = any(k % (model.L // 2) for k in sector.momentum)
-    projected *= 3 if moving else 1
+    if moving:
+        projected *= 5 if model.L == 4 else 3
     wanted = ["rotation", "reflection"]
     if not own_translations or model.cell == 1:
         wanted.insert(0, "translation")
@@ -81,7 +88,8 @@ def rate(given: Any, model: Model, total_steps: int) -> Any:
     # The rate is an imaginary time, so its unit is the inverse of the largest coupling.
     coupling = max(model.J or 0, model.J2 or 0, model.cell - 1)
     start = given.get("start", (0.05 if model.L <= 6 else 0.03) / coupling)
-    end = start / 4 if isinstance(start, int | float) else 1.0
+    decay = 2 if model.L == 4 else 4  # noise, which a lower rate averages out, fades on 4×4
+    end = start / decay if isinstance(start, int | float) else 1.0
     whole = {"schedule": "cosine", "start": start, "end": end, "steps": max(total_steps, 1)}
     return whole | {"warmup": 0} | given
 

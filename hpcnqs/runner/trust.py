@@ -12,7 +12,7 @@ from hpcnqs.store.records import Measurement, State
 
 _FROZEN = 0.02  # of the chains
 _COLLAPSED = 0.05  # effective fraction
-_FALLING = 3e-4  # of the energy
+_FALLING, _RISEN = 3e-4, 2e-3  # of the energy
 _SPIN_TOLERANCE = 0.5  # a quarter of the way from a singlet to a triplet
 _MIN_STEPS, _MIN_BINS = 20, 16
 
@@ -74,7 +74,7 @@ def warnings(
             found.append(f"the effective sample size has collapsed to {kept:.1%} of the samples")
         if data.series.shape[1] < _MIN_BINS:
             found.append("too few samples for an error bar; raise measure.samples")
-    found += _convergence(state.history)
+    found += _convergence(state.history, results["energy"])
     if config.model.name != "custom" and "total_spin_squared" in results:
         found += _total_spin(config, results["total_spin_squared"])
     if config.model.name == "shastry-sutherland" and config.is_ground_state:
@@ -84,8 +84,8 @@ def warnings(
     return found
 
 
-def _convergence(history: Mapping[str, np.ndarray]) -> list[str]:
-    """Compare the last two fifths of the last stage."""
+def _convergence(history: Mapping[str, np.ndarray], final: Mapping[str, Any]) -> list[str]:
+    """Compare the last two fifths of the last stage, and the measured energy with them."""
     energy = history["energy"]
     if len(energy) < _MIN_STEPS:
         return [f"{len(energy)} steps are too few to tell whether the energy has converged"]
@@ -97,6 +97,12 @@ def _convergence(history: Mapping[str, np.ndarray]) -> list[str]:
         return [
             f"the energy is still falling, by {fall / abs(after.mean()):.1e} of itself over the "
             f"last {span} steps; raise the last stage's steps and run again"
+        ]
+    lowest = min(before.mean(), after.mean())
+    if final["mean"] - lowest > _RISEN * abs(lowest) + 3 * np.hypot(final["error"] or 0, noise):
+        return [
+            "the final energy is above what the last steps had reached; "
+            "raise the last stage's steps and run again"
         ]
     return []
 

@@ -35,7 +35,8 @@ def test_the_wheel_runs_the_quickstart_outside_the_checkout_and_without_mpi(tmp_
     build = "from setuptools.build_meta import build_wheel; build_wheel('..')"
     subprocess.run([sys.executable, "-c", build], cwd=source, check=True, capture_output=True)
     zipfile.ZipFile(*tmp_path.glob("*.whl")).extractall(tmp_path / "unpacked")
-    how = {"program": ("-c", WITHOUT_MPI), "cwd": tmp_path, "env": {"PYTHONPATH": "unpacked"}}
+    env = support.AS_USERS_RUN | {"PYTHONPATH": "unpacked"}
+    how = {"program": ("-c", WITHOUT_MPI), "cwd": tmp_path, "env": env}
 
     support.cli("init", "quickstart", **how)
     done = support.cli("run", "quickstart.toml", "--out", "a run; $HOME", *SHRUNK, **how)

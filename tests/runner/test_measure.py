@@ -60,12 +60,17 @@ def sound(undisturbed):
     noise = np.random.default_rng(0).normal(size=200)
     record.state.history = {"energy": -7.4 + 0.01 * noise, "stage": np.ones(200)}
     results = {"energy_per_site": {"mean": -0.46, "error": 1e-4}}
+    results["energy"] = {"mean": -7.4, "error": 1e-3}
     results["total_spin_squared"] = {"mean": 0.1, "error": 0.01}
     return support.config({"sector": {}}), record.state, record.measurement, results
 
 
 def falling(state, data, results):
     state.history["energy"] -= np.linspace(0, 0.2, 200)
+
+
+def knocked_off(state, data, results):
+    results["energy"]["mean"] += 0.1
 
 
 def triplet(state, data, results):
@@ -93,6 +98,7 @@ def drifting(state, data, results):
     ("spoil", "words"),
     [
         (falling, "still falling"),
+        (knocked_off, "above what the last steps"),
         (triplet, "S² is 1.90"),
         (above_the_dimer_state, "above the dimer"),
         (collapsed, "effective sample size"),

@@ -22,9 +22,8 @@ if comm.world().rank == 1:
 main()
 """
 OWN_OBJECTS = """
-import sys
-from hpcnqs import comm
-comm.world()
+import sys, hpcnqs
+hpcnqs.start()
 from tests.runner.test_python import run_own
 run_own(sys.argv[1])
 """

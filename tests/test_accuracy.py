@@ -1,0 +1,85 @@
+"""The default recipe against exact and published energies. Hours in all: `make slow`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests import support
+
+pytestmark = pytest.mark.slow
+QUICKSTART = support.ROOT / "hpcnqs" / "workflows" / "quickstart.toml"
+
+
+def default_run(out, *changes):
+    arguments = ("run", QUICKSTART, "--out", out, "--json", *support.settings(*changes))
+    return json.loads(support.cli(*arguments, env=support.AS_USERS_RUN, timeout=None).stdout)
+
+
+def assert_energy(run, exact_per_site, tolerance):
+    found = run["results"]["energy_per_site"]
+    assert -4 * found["error"] - 1e-7 < found["mean"] - exact_per_site
+    assert found["mean"] - exact_per_site < tolerance * abs(exact_per_site)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("J", ["0.7", "0.8", "0.9"])
+def test_4x4_ground_state_and_its_observables(tmp_path, J, seed):
+    run, reference = default_run(tmp_path, f"model.J={J}", f"seed={seed}"), support.REFERENCE[J]
+    assert_energy(run, reference["results"]["energy_per_site"], 5e-4)
+    assert_observables(run, reference)
+    assert run["warnings"] == []
+
+
+def test_4x4_dimer_state_and_its_observables(tmp_path):
+    run = default_run(tmp_path, "model.J=0.5")
+    assert_energy(run, -0.375, 1e-3)
+    assert_observables(run, support.REFERENCE["0.5"])
+
+
+def assert_observables(run, reference):
+    for table in ("results", "correlations"):
+        for name, exact in reference[table].items():
+            found = run[table][name]
+            if exact is None:
+                assert found["mean"] is None, name
+                continue
+            size = abs(np.array(exact))
+            allowed = np.where(size < 1e-9, 2e-3, 0.01 * size) + 3 * np.array(found["error"])
+            allowed = 0.02 if name == "total_spin_squared" else allowed
+            assert (abs(np.subtract(found["mean"], exact)) < allowed).all(), name
+
+
+@pytest.mark.parametrize("momentum", ["0,0", "0,1", "1,0", "1,1"])
+@pytest.mark.parametrize("J", ["0.7", "0.8", "0.9"])
+def test_4x4_triplets(tmp_path, J, momentum):
+    run = default_run(tmp_path, f"model.J={J}", "sector.sz=1", f"sector.momentum=[{momentum}]")
+    assert_energy(run, support.REFERENCE[J]["triplets"][momentum] / 16, 3e-3)
+    assert run["results"]["total_spin_squared"]["mean"] == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("changes", "exact", "tolerance"),
+    [
+        (["model={name='heisenberg', L=4}"], -0.7017802, 1e-3),
+        (["model={name='j1-j2', L=4, J2=0.5}"], -0.52862021, 1e-3),
+        (["model.L=6", "model.J=0.55"], -0.375, 1e-3),
+        (["model.L=6"], -0.4517531, 1e-2),
+        (["model.L=6", "sector.sz=1"], -0.444040, 5e-3),
+        (["model.L=6", "sector.sz=1", "sector.momentum=[0,1]"], -0.435033, 1e-2),
+        (["model.L=6", "sector.sz=1", "sector.momentum=[1,1]"], -0.430831, 1e-2),
+    ],
+    ids=str,
+)
+def test_published_energies(tmp_path, changes, exact, tolerance):
+    assert_energy(default_run(tmp_path, *changes), exact, tolerance)
+
+
+def test_8x8_grown_from_6x6_needs_a_fifth_of_the_steps(tmp_path):
+    def energy(name, steps, *changes):
+        plain = (f"stages=[{{steps={steps}}}]", "measure.observables=[]")
+        return default_run(tmp_path / name, *plain, *changes)["results"]["energy"]["mean"]
+
+    default_run(tmp_path / "6x6", "model.L=6", "measure.observables=[]")
+    grown = energy("grown", 60, "model.L=8", f"start.run={tmp_path / '6x6'}")
+    assert grown <= energy("fresh", 300, "model.L=8")
