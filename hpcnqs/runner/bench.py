@@ -16,8 +16,6 @@ from hpcnqs.runner.plan import Plan
 from hpcnqs.runner.stepper import Stepper
 from hpcnqs.symmetry import character_name
 
-_WARM_UP = 2
-
 
 def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     """Real steps from a random state, with every listed symmetry on whatever its character."""
@@ -27,8 +25,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     generators = config.generators().items()
     state.characters = {label: character_name(turns[g]) for label, g in generators if g in turns}
     stepper, start = Stepper(problem, state), time.perf_counter()
-    for _ in range(_WARM_UP):
-        stepper.attempt()
+    stepper.attempt()  # compiles
     phases: dict[str, float] = defaultdict(float)
     begun = last = time.perf_counter()
 

@@ -32,8 +32,8 @@ def test_the_papers_networks_take_steps(changes, symmetry, terms):
 
 @pytest.mark.mpi
 def test_memory_is_a_ranks_own_rows_and_the_gram_matrices():
-    """X is 1.2 GB here, so a rank that held all of it, or its rows in float64, would show."""
-    wide = ["precision=float32", "ansatz.dim=272", "sector={sz=6}", "stages.1.symmetry=[]"]
-    base, full = (bench(*wide, f"sampling.samples={M}", ranks=2) for M in (8, 256))
+    """X is 0.6 GB here, so a rank that held all of it, or its rows in float64, would show."""
+    wide = ["precision=float32", "ansatz.dim=384", "sector={sz=6}", "stages.1.symmetry=[]"]
+    base, full = (bench(*wide, f"sampling.samples={M}", ranks=2) for M in (4, 64))
     growth = full["peak_memory_bytes"] - base["peak_memory_bytes"]
     assert 0.5 * full["jacobian_bytes"] < growth < 1.5 * full["jacobian_bytes"] + full["gram_bytes"]
