@@ -6,7 +6,12 @@ from hpcnqs import symmetry
 from hpcnqs.config.schema import Config, Model, Sector
 
 
-def settings(model: Model, exact: bool) -> dict[str, Any]:
+def _moving(model: Model, sector: Sector) -> bool:
+    """At K ≠ 0 levels lie close and signs are hard, but the little group makes steps cheap."""
+    return any(k % (model.L // 2) for k in sector.momentum)
+
+
+def settings(model: Model, sector: Sector, exact: bool) -> dict[str, Any]:
     """Defaults of everything but `[model]`, `[sector]`, heads, stages and rate."""
     large = model.L >= 10
     return {
@@ -14,7 +19,7 @@ def settings(model: Model, exact: bool) -> dict[str, Any]:
         "precision": "float32",
         "ansatz": {
             "name": "vit",
-            "layers": 4 if large else 2,
+            "layers": 4 if large or (model.L > 4 and _moving(model, sector)) else 2,
             "dim": 16 if exact or model.L == 4 else 72 if large else 24,
             "patch": 2,
             "prior": "auto",
@@ -62,9 +67,7 @@ def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) ->
     plain, projected = {4: (60, 300), 6: (200, 300), 8: (400, 600)}.get(model.L, (4000, 2000))
     if exact:
         plain, projected = 40, 300
-    # At K ≠ 0 levels lie close and signs are hard, but the little group makes steps cheap.
-    moving = any(k % (model.L // 2) for k in sector.momentum)
-    if moving:
+    if moving := _moving(model, sector):
         projected *= 5 if model.L == 4 else 3
     wanted = ["rotation", "reflection"]
     if not own_translations or model.cell == 1:

@@ -29,7 +29,10 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
     checks.model(model)
     sector = _validate(Sector, tree.get("sector", {}), "sector")
     exact = isinstance(tree.get("sampling"), dict) and tree["sampling"].get("exact") is True
-    tree = _merge(defaults.settings(model, exact), tree) | {"model": model, "sector": sector}
+    tree = _merge(defaults.settings(model, sector, exact), tree) | {
+        "model": model,
+        "sector": sector,
+    }
     for table in ("ansatz", "optimizer"):
         if not isinstance(tree[table], dict):
             raise InputError(f"{table}: must be a table, written [{table}]")
