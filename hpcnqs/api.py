@@ -9,7 +9,7 @@ from hpcnqs import comm
 from hpcnqs.cli import progress
 from hpcnqs.config import checks, read
 from hpcnqs.config.read import Source
-from hpcnqs.errors import InputError
+from hpcnqs.errors import InputError, Stopped
 from hpcnqs.runner import run as runner
 from hpcnqs.runner.loaded import Run
 from hpcnqs.runner.own import Own
@@ -43,7 +43,8 @@ def run(
 
     Under mpirun or srun, every rank makes the same call. A signal saves and raises `Stopped`.
     """
-    request, own = read(config, overrides), Own(hamiltonian, module, observables or {})
+    request = comm.world().agree(lambda: read(config, overrides))
+    own = Own(hamiltonian, module, observables or {})
     return _compute(out, own, quiet, lambda *rest: runner.run(request, out, *rest))
 
 
@@ -67,6 +68,9 @@ def _compute(
 ) -> Run:
     with Stop().listening() as stop, progress.on_stderr() as watcher:
         record = work(own, Watcher() if quiet else watcher, stop)
+    # A script must not go on to its next run after the only warning that it will get.
+    if signal := next(filter(None, comm.world().collect(stop.signal)), None):
+        raise comm.shared(Stopped(f"{signal}; the run in {out} has finished"))
     return Run(Path(out), describe(record), record, own)
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hpcnqs import launcher
-from hpcnqs.errors import HpcnqsError, InputError
+from hpcnqs.errors import HpcnqsError, InputError, say
 
 if TYPE_CHECKING:
     from jax import Array
@@ -53,6 +53,12 @@ class Comm:
         """Run `work` on rank 0. All ranks get its value or its error."""
         return self._broadcast(self.agree(lambda: work() if self.rank == 0 else None))
 
+    def require_same(self, **values: Any) -> None:
+        """Ranks that solved different problems would average them without a sign."""
+        first, *others = self.collect(values)
+        if differing := [name for name in first if any(o[name] != first[name] for o in others)]:
+            raise shared(InputError(f"{differing[0]}: must be the same on every rank"))
+
     def _broadcast(self, value: Any) -> Any:
         return value
 
@@ -78,6 +84,13 @@ class MpiComm(Comm):
         self._host, self._device = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
         self.local_size = self._host.Split_type(MPI.COMM_TYPE_SHARED).Get_size()
         self.library = MPI.Get_library_version().splitlines()[0].split(",")[0].strip("\0")
+        usual = sys.excepthook
+
+        def uncaught(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+            self._abort_if_alone(error)  # in a user's script, between our calls
+            usual(kind, error, trace)
+
+        sys.excepthook = uncaught
 
     def sum(self, x: "Array") -> "Array":
         import mpi4jax
@@ -100,12 +113,16 @@ class MpiComm(Comm):
         try:
             yield
         except BaseException as error:
-            if isinstance(error, HpcnqsError) and error.on_every_rank:
-                raise
-            expected = isinstance(error, HpcnqsError)
-            text = str(error) if expected else traceback.format_exc()
-            print(f"error on rank {self.rank}: {text}", file=sys.stderr, flush=True)
-            self._mpi.COMM_WORLD.Abort(getattr(error, "status", 1) if expected else 1)
+            self._abort_if_alone(error)
+            raise
+
+    def _abort_if_alone(self, error: BaseException) -> None:
+        if not isinstance(error, HpcnqsError):
+            say(f"error on rank {self.rank}: {''.join(traceback.format_exception(error))}")
+            self._mpi.COMM_WORLD.Abort(1)
+        elif not error.on_every_rank:
+            say(f"error on rank {self.rank}: {error}")
+            self._mpi.COMM_WORLD.Abort(error.status)
 
 
 @functools.cache
@@ -113,8 +130,9 @@ def world() -> Comm:
     """Join the launcher's ranks and claim this rank's devices. Call it before JAX computes."""
     launch = launcher.detect()
     comm = Comm() if launch.tasks == 1 else _join(launch)
-    cores = comm.agree(lambda: launcher.claim_devices(launch, comm.local_size))
-    comm.threads = min(comm.collect(cores))
+    comm.agree(lambda: launcher.claim_devices(launch))
+    cores = launcher.usable_cores()
+    comm.threads = min(comm.collect(launcher.threads(cores, comm.collect(cores))))
     return comm
 
 
@@ -132,12 +150,18 @@ def _join(launch: launcher.Launch) -> Comm:
             "installed. Install the `mpi` extra as docs/install.md describes."
         )
     os.environ.setdefault("MPI4JAX_USE_CUDA_MPI", "0")  # through host memory: works with any MPI
-    comm = MpiComm()
+    try:
+        comm = MpiComm()
+    except (ImportError, RuntimeError) as error:
+        raise InputError(
+            f"cannot load MPI: {error}\nLoad the module that mpi4py and mpi4jax were built with."
+        ) from None
     if comm.size != launch.tasks:
         raise InputError(
             f"{launch.launcher} started {launch.tasks} tasks, but MPI sees a world of size "
             f"{comm.size}, so each task would run alone in the same folder. With srun, pass the "
             "plugin that your MPI needs (--mpi=pmix for Open MPI, --mpi=pmi2 for MPICH). With "
-            f"mpirun, use the one that belongs to {comm.library}."
+            f"mpirun, use the one that belongs to {comm.library}. To run alone in a shell that "
+            "srun started, unset SLURM_STEP_NUM_TASKS."
         )
     return comm

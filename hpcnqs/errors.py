@@ -1,6 +1,8 @@
 """The ways in which a command ends early, each with its exit status."""
 
 import difflib
+import io
+import sys
 from collections.abc import Iterable
 
 
@@ -29,6 +31,14 @@ class Stopped(HpcnqsError):
     """A signal asked the run to stop. It has saved, and running it again resumes it."""
 
     status = 75
+
+
+def say(text: str) -> None:
+    """Print to stderr. A closed pipe or a full log must not end a run before it saves."""
+    try:
+        print(text, file=sys.stderr, flush=True)
+    except OSError:
+        sys.stderr = io.StringIO()  # or the flush at exit would fail too, and change the status
 
 
 def choices(word: str, valid: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """What mpirun or srun says about this process, and the share of its node that follows from it."""
 
 import os
+import socket
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,18 +50,24 @@ def gpu_for(launch: Launch, environ: Mapping[str, str] = os.environ) -> str | No
     return visible[launch.local_rank]
 
 
-def claim_devices(launch: Launch, local_size: int) -> int:
-    """Bind this rank's GPU, which works only before JAX starts, and return its share of cores."""
+def claim_devices(launch: Launch) -> None:
+    """Bind this rank's GPU, which works only before JAX starts."""
     if (gpu := gpu_for(launch)) is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     os.environ.setdefault("PJRT_NPROC", "1")  # our threads split the samples; XLA needs none
-    if os.environ.get("NPROC", "").isdigit():
+
+
+def usable_cores() -> set[tuple[str, int]]:
+    bound = hasattr(os, "sched_getaffinity")
+    cores = os.sched_getaffinity(0) if bound else range(os.cpu_count() or 1)
+    return {(socket.gethostname(), core) for core in cores}
+
+
+def threads(mine: set[tuple[str, int]], everyones: list[set[tuple[str, int]]]) -> int:
+    """This rank's cores, divided among the ranks that may use them too."""
+    if os.environ.get("NPROC", "").isdecimal():
         return max(1, int(os.environ["NPROC"]))
-    return max(1, min(usable_cores(), (os.cpu_count() or 1) // local_size))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, len(mine) // sum(bool(mine & cores) for cores in everyones))
 
 
 def node_memory() -> int:

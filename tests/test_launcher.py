@@ -28,6 +28,13 @@ def test_each_rank_takes_the_gpu_of_its_local_rank(visible, gpu):
     assert launcher.gpu_for(launcher.detect(OPEN_MPI), environ) == gpu
 
 
+def test_ranks_divide_the_cores_that_they_share(monkeypatch):
+    monkeypatch.delenv("NPROC")
+    here, there = ({(host, core) for core in range(8)} for host in "ab")
+    assert launcher.threads(here, [here] * 4 + [there] * 4) == 2
+    assert launcher.threads(here, [here, there]) == 8
+
+
 def test_more_ranks_than_gpus_are_refused():
     with pytest.raises(InputError, match="one task a GPU"):
         launcher.gpu_for(launcher.Launch("srun", 4, 2), {"CUDA_VISIBLE_DEVICES": "0,1"})

@@ -67,7 +67,7 @@ class Network:
         return np.concatenate([part.ravel() for part in parts], dtype=np.float64)
 
     def unflatten(self, theta: np.ndarray) -> Tree:
-        return self._tree(self._split(theta))
+        return jax.tree.map(np.asarray, self._tree(self._split(theta)))
 
     def _split(self, theta: Any) -> list[Any]:
         spans = zip([0, *self._ends[:-1]], self._ends, self._shapes, strict=True)

@@ -68,6 +68,7 @@ class PhysicalState(nn.Module):
     prior_sites: tuple[bool, ...]
     group: Group
     dtype: Any
+    sz: int
 
     @nn.compact
     def __call__(self, spins: Array) -> Array:
@@ -75,4 +76,5 @@ class PhysicalState(nn.Module):
         images = projection.images(jnp.asarray(spins))
         flat = images.reshape(-1, images.shape[-1]).astype(self.dtype)
         log_images = self.network(flat) + log_prior(np.array(self.prior_sites), flat)
-        return projection.combine(log_images.reshape(images.shape[:-1])).log_psi
+        log_psi = projection.combine(log_images.reshape(images.shape[:-1])).log_psi
+        return jnp.where(spins.sum(axis=-1) == 2 * self.sz, log_psi, -jnp.inf)

@@ -4,7 +4,7 @@ import sys
 
 from hpcnqs import comm
 from hpcnqs.cli.commands import app
-from hpcnqs.errors import HpcnqsError, Stopped
+from hpcnqs.errors import HpcnqsError, Stopped, say
 
 
 def main() -> None:
@@ -13,5 +13,5 @@ def main() -> None:
     except HpcnqsError as error:
         if not error.on_every_rank or comm.rank() == 0:
             label = "stopped" if isinstance(error, Stopped) else "error"
-            print(f"{label}: {error}", file=sys.stderr, flush=True)
+            say(f"{label}: {error}")
         sys.exit(error.status)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from hpcnqs import errors
 from hpcnqs.runner.watcher import Watcher
 
 _LINE_SECONDS = 10.0
@@ -26,7 +27,7 @@ class Lines(Watcher):
         self._task, self._printed = "", 0.0
 
     def say(self, text: str) -> None:
-        print(text, file=sys.stderr, flush=True)
+        errors.say(text)
 
     def progress(self, task: str, done: int, total: int, seconds_left: float, detail: str) -> None:
         if task != self._task or done == total or time.monotonic() - self._printed > _LINE_SECONDS:

@@ -63,8 +63,12 @@ def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> s
     parts = [_table(rows)]
     if summary["results"]:
         parts.append(_results(summary["results"], exact["results"] if exact else None))
+    if earlier := summary.get("earlier"):
+        parts.append(f"before it was continued, at step {earlier['step']}:")
+        parts.append(_results(earlier["results"], None))
+    warnings = (earlier or summary)["warnings"]
     parts.append("\n".join(f"note: {note}" for note in summary["notes"]))
-    parts.append("\n".join(f"NOT TO BE TRUSTED: {warning}" for warning in summary["warnings"]))
+    parts.append("\n".join(f"NOT TO BE TRUSTED: {warning}" for warning in warnings))
     return "\n\n".join(filter(None, parts))
 
 

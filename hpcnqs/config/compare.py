@@ -54,8 +54,5 @@ def differences(stored: Config, asked: Config, steps_done: int) -> list[str]:
 
 def _comparable(config: Config) -> dict[str, Any]:
     tree = config.as_dict()
-    tree["stages"] = {
-        str(number): {"steps": stage.steps, "symmetry": sorted(set(stage.symmetry))}
-        for number, stage in enumerate(config.stages)
-    }
+    tree["stages"] = {str(number): stage for number, stage in enumerate(tree["stages"])}
     return flatten(tree)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from hpcnqs import symmetry
 
@@ -20,6 +20,10 @@ def _word(value: Any) -> Any:
 
 def _character(value: Any) -> str:
     return str(_whole(value)).lower().replace(" ", "")
+
+
+def _in_order(names: list[str]) -> list[str]:
+    return [name for name in symmetry.SYMMETRIES if name in names]
 
 
 def _off_is_zero(value: Any) -> Any:
@@ -105,7 +109,7 @@ class Optimizer(Table):
 
 class Stage(Table):
     steps: Annotated[Int, Field(ge=0)]
-    symmetry: list[Symmetry] = []
+    symmetry: Annotated[list[Symmetry], AfterValidator(_in_order)] = []
 
 
 class Measure(Table):

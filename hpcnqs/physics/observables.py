@@ -15,6 +15,7 @@ SCALARS = (
     *("energy_per_site", "energy", "variance", "v_score", "m2", "r_neel", "m_p", "r_plaquette"),
     *("r_plaquette_longitudinal", "r_plaquette_transverse", "total_spin_squared"),
 )
+_FAINT = 0.05  # of the mean over k, which is the correlation at r = 0
 _ALONG_X, _ALONG_Y = [(1, 0), (-1, 0)], [(0, 1), (0, -1)]
 
 
@@ -34,8 +35,9 @@ def derive(model: Model, bins: Mapping[str, Bins]) -> tuple[dict[str, Any], dict
     def ratio(name: str, peak: tuple[int, int], steps: list[tuple[int, int]]) -> dict[str, Any]:
         top, near = lattice.site(L, *peak), lattice.site(L, *np.add(peak, steps).T)
         height = _scalar(bins[name], lambda c: fourier(c)[..., top])
-        if height["mean"] is None or height["mean"] <= 4 * height["error"] + 1e-9:
-            return {"mean": None, "error": None}  # no peak that the data can tell from 0
+        floor = _FAINT * bins[name].sums[:, 0].sum() / bins[name].weights.sum()
+        if height["mean"] is None or height["mean"] <= max(4 * height["error"], floor):
+            return {"mean": None, "error": None}  # 0/0, up to the noise or the network's flaws
         return _scalar(
             bins[name], lambda c: 1 - fourier(c)[..., near].mean(-1) / fourier(c)[..., top]
         )

@@ -90,6 +90,8 @@ class UserOperator:
         random = np.random.RandomState(0)
         pattern = np.where(np.arange(L * L) < L * L // 2 + sz, 1, -1).astype(np.int8)
         self._probes = np.array([random.permutation(pattern) for _ in range(64)])
+        if hilbert.constrained and not np.all(hilbert.constraint(self._probes)):
+            raise InputError(f"{name}: its Hilbert space excludes sector.sz = {sz}; set sector.sz")
         self._field = random.uniform(-1, 1, L * L)
         self._reference = self._response(Map())
 

@@ -25,8 +25,9 @@ from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Outcome, Record
 
 
-def checked_problem(planned: Plan, own: Own, comm: Comm) -> Problem:
+def checked_problem(planned: Plan, own: Own, comm: Comm, stepping: bool = True) -> Problem:
     """The problem, once it is known to fit in memory and the user's own objects to fit it."""
+    comm.require_same(config=planned.config)
     machine.prepare(comm)
     problem, available = Problem(planned.config, comm, own), machine.memory_per_rank(comm)
 
@@ -34,10 +35,12 @@ def checked_problem(planned: Plan, own: Own, comm: Comm) -> Problem:
         config = planned.config
         is_vit = config.ansatz.name == "vit"
         parameters = cost.vit_parameters(config) if is_vit else problem.network("none").size
-        cost.check_memory(config, parameters, comm.size, available)
+        if stepping:  # measuring needs no Jacobian
+            cost.check_memory(config, parameters, comm.size, available)
         _ = problem.hamiltonian, problem.observables
 
     comm.agree(check)
+    comm.require_same(observables=[(n, op.fingerprint()) for n, op in problem.observables.items()])
     return problem
 
 
@@ -51,7 +54,8 @@ def execute(
     watcher: Watcher,
     stop: Stop,
 ) -> Record:
-    problem = checked_problem(planned, own, comm)
+    stepping = not (stored and stored.measurement and stored.state.step == planned.config.steps)
+    problem = checked_problem(planned, own, comm, stepping)
     if stored is not None:
         comm.agree(lambda: _check_own(problem, stored))
         if _is_complete(problem, stored):
@@ -61,7 +65,9 @@ def execute(
         comm.agree(lambda: problem.check_network(source))
     with contextlib.ExitStack() as stack:
         comm.on_root(lambda: _claim(folder, stored, stack))
-        record = _resumed(planned, stored) if stored else _new(planned, problem)
+        record = comm.on_root(
+            lambda: _resumed(planned, stored) if stored else _new(planned, problem)
+        )
         record.versions = machine.versions(comm)
         session = Session(problem, record, folder, watcher, stop)
         with _reporting(session):
@@ -122,6 +128,7 @@ def _new(planned: Plan, problem: Problem) -> Record:
             "run": str(planned.source_path),
             "step": source.state.step,
             "config": source.config,
+            "characters": source.state.characters,
             "origin": source.origin,
         }
     # A grown state keeps its prior, so one that has crossed a phase boundary meets a rival too.
@@ -134,6 +141,9 @@ def _resumed(planned: Plan, stored: Record) -> Record:
     config = planned.config.as_dict()
     if config["stages"] != stored.config["stages"]:
         stored.measurement = None  # of a state that is about to change
+        # A prior that lost a shorter race may win this one.
+        stored.untried += [t["prior"] for t in stored.trials if t["prior"] != stored.state.prior]
+        stored.trials = []
     stored.config, stored.outcome = config, None
     stored.given = planned.given
     return stored

@@ -99,10 +99,16 @@ class Run:
         network = wave.network
         if "sampler" not in options:
             hilbert = nk.hilbert.Spin(0.5, sector.sites, total_sz=sector.sz)
+            hilbert = getattr(self._own.hamiltonian, "hilbert", hilbert)
             graph = nk.graph.Graph(models.moves(problem.config.model).tolist())
             options["sampler"] = nk.sampler.MetropolisExchange(hilbert, graph=graph)
         prior = tuple(network.prior_sites.tolist())
-        model = PhysicalState(network.module, prior, wave.group, network.dtype)
+        model = PhysicalState(network.module, prior, wave.group, network.dtype, sector.sz)
         variables = network.constants | {"params": self.parameters}
         nested = {collection: {"network": tree} for collection, tree in variables.items()}
-        return nk.vqs.MCState(model=model, variables=nested, **options)
+        state = nk.vqs.MCState(model=model, variables=nested, **options)
+        if (drawn := getattr(state.sampler_state, "σ", None)) is not None:
+            # NetKet would start the chains of an unconstrained space in any Sz.
+            chains = np.resize(self._record.state.chains, drawn.shape)
+            state.sampler_state = state.sampler_state.replace(σ=0 * drawn + chains)
+        return state

@@ -83,13 +83,16 @@ class _Sampling:
         pace = Pace()
         while True:
             if self.data.sweeps == 0:
-                self._thermalise()
+                self._pace_chains()
+            elif self.data.settling:
+                self._advance(self.data.sweeps)
+                self.data.settling -= 1
             elif rounds := self._rounds_left():
                 self._round(list(rounds))
                 done, left = len(self.data.series), max(rounds.values()) - 1
                 seconds = pace.seconds_left(1, left)
                 self.session.watcher.progress("measuring", done, done + left, seconds, "")
-            elif (faults := trust.mixing_faults(self.data)) and self.data.restarts < _RESTARTS:
+            elif (faults := trust.mixing_faults(self.data)) and self._may_restart():
                 self._restart(faults[0])
             else:
                 break
@@ -116,13 +119,18 @@ class _Sampling:
         data.draws += 1
         return accepted
 
-    def _thermalise(self) -> None:
-        """Also parts the chains that began as copies, which the error bars take as independent."""
+    def _pace_chains(self) -> None:
+        """Settling also parts chains that began as copies, which the errors take as independent."""
         sampling, longer = self.config.sampling, 3**self.data.restarts
         acceptance = self._advance(sampling.sweeps).mean()
         needed = math.ceil(_ACCEPTED_A_SITE / max(acceptance, _ACCEPTED_A_SITE / _MAX_SWEEPS))
         self.data.sweeps = max(sampling.sweeps, needed) * longer
-        self._advance(max(sampling.thermalise, 10) * self.data.sweeps)
+        self.data.settling = max(sampling.thermalise, 10)
+
+    def _may_restart(self) -> bool:
+        """Not at the price of a user's observable that is not at hand to be measured again."""
+        at_hand = self.data.fingerprints.keys() <= self.problem.observables.keys()
+        return at_hand and self.data.restarts < _RESTARTS
 
     def _restart(self, fault: str) -> None:
         self.session.note(f"measuring again with longer chains, because {fault}")

@@ -1,5 +1,6 @@
 """Decide what a request means for a folder: a new run, a grown one, or one to continue."""
 
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,15 +26,21 @@ def plan(request: Request, own: Own, stored: Record | None) -> Plan:
     request = _naming_own(request, own)
     given = compare.given_keys(request)
     if stored is not None:
-        config = resolve(request, compare.former_defaults(stored.config, stored.given))
+        try:
+            config = resolve(request, compare.former_defaults(stored.config, stored.given))
+        except InputError:  # they may only not fit another calculation, whose difference is next
+            config = resolve(request)
         return Plan(_continuing(stored, with_fingerprint(config, own)), given)
     start = request.given.get("start")
     if not isinstance(start, dict) or not isinstance(start.get("run"), str):
         return Plan(with_fingerprint(resolve(request), own), given)
-    path = request.base / Path(start["run"]).expanduser()
+    path = request.base / os.path.expanduser(start["run"])  # noqa: PTH111  (never raises)
     source = _source(path)
-    ansatz = {key: source.config["ansatz"][key] for key in (*_KEPT_IN_GROWING, "layers")}
+    old = source.config
+    ansatz = {key: old["ansatz"][key] for key in (*_KEPT_IN_GROWING, "layers", "momentum_factor")}
     config = resolve(request, {"ansatz": ansatz})
+    if old["model"]["L"] == config.model.L:
+        config = resolve(request, {"ansatz": ansatz | {"window": old["ansatz"]["window"]}})
     _check_growth(config, source)
     return Plan(with_fingerprint(config, own), given, source, path.resolve())
 
@@ -76,7 +83,7 @@ def _continuing(stored: Record, asked: Config) -> Config:
         "samples": max(new.samples, min(old.samples, bins["energy"].samples if bins else 0)),
         "observables": [name for name in old.observables if name in bins or name in new.observables]
         + [name for name in new.observables if name not in old.observables],
-        "hidden": max(old.hidden, new.hidden),
+        "hidden": max(old.hidden if stored.outcome else 0, new.hidden),
     }
     if stored.outcome is not None:
         kept["samples"] = max(new.samples, old.samples)
@@ -84,12 +91,11 @@ def _continuing(stored: Record, asked: Config) -> Config:
 
 
 def _source(path: Path) -> Record:
-    folder = Folder(path)
-    record, _ = folder.newest()
+    record, _ = Folder(path).newest()
     if record is None:
         raise InputError(f"start.run: {path} holds no run")
-    if record.outcome is None and folder.is_running():
-        raise InputError(f"start.run: {path} is still running")
+    if record.measurement is None:
+        raise InputError(f"start.run: {path} has not finished optimising; finish it first")
     return record
 
 

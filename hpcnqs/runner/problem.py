@@ -62,6 +62,8 @@ class Problem:
                 "model.name: 'custom' needs a NetKet operator, passed from Python as hamiltonian="
             )
         operator = UserOperator(self.own.hamiltonian, "hamiltonian", model.L, sz)
+        if operator.fingerprint() != model.fingerprint:
+            raise InputError("hamiltonian: it is not the operator that this run was made with")
         models.check_user_hamiltonian(operator, self.config)
         return operator
 
@@ -147,7 +149,8 @@ class Problem:
         return network.bind(network.flatten(state.parameters))
 
     def probe(self, state: State, spins: np.ndarray) -> np.ndarray:
-        return np.asarray(self.network(state.prior).evaluate(self.bound(state), spins))
+        bound = self.bound(state)._replace(table=None)  # the spins may be of another sector
+        return np.asarray(self.network(state.prior).evaluate(bound, spins))
 
     def check_network(self, record: Record) -> None:
         """Stored parameters mean nothing under a module whose code has changed since."""

@@ -23,6 +23,7 @@ def run(
     with comm.ending_together():
         stored, damage = comm.on_root(folder.newest)
         planned = comm.agree(lambda: plan(request, own, stored))
+        comm.require_same(out=str(folder.path))
         from hpcnqs.runner.execute import execute
 
         return execute(planned, own, comm, folder, stored, damage, watcher, stop)

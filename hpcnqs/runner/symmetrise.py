@@ -32,21 +32,27 @@ def symmetrise(session: Session) -> None:
     pending = {label: g for label, g in wanted.items() if label not in state.characters}
     if not pending:
         return
-    weigh, named = _weigher(session), checks.named_group(config)
+    weigh, named, inherited = _weigher(session), checks.named_group(config), _inherited(session)
     for label, generator in pending.items():
         group = problem.group(state.characters)
+        fixed = label in config.sector.characters or label.startswith("translation")
+        if not (fixed or state.step or state.grown):
+            _leave_out(session, label, "an untrained state has only its prior's character")
+            continue
         if label in config.sector.characters:
             options = [dict(named.generated_by)[generator]]
         else:  # beside the named characters too, even those of a later stage
             beside = replace(group, generated_by=group.generated_by + named.generated_by)
             options = beside.allowed(generator)
+            if (turn := symmetry.character_turn(inherited.get(label, ""))) in options:
+                options, fixed = [turn], True
         if not options:
             _leave_out(session, label, "it has no character beside those already chosen")
             continue
         weights = weigh(group, [group.adding(generator, turn) for turn in options])
         best = int(np.argmax([weight.mean for weight in weights]))
         (weight, error), name = weights[best], character_name(options[best])
-        if label in config.sector.characters or label.startswith("translation"):
+        if fixed:
             if not abs(weight) + error > 100 * np.finfo(config.precision).eps:
                 raise shared(RunError(f"projecting on {label} = {name} annihilates the state"))
         elif not (weight >= _CARRIED and weight - 2 * error > 0.5):
@@ -56,6 +62,15 @@ def symmetrise(session: Session) -> None:
         state.left_out.pop(label, None)
         if len(group.adding(generator, options[best]).terms) > len(group.terms):
             session.note(f"projecting on {label} = {name}, which holds {weight:.1%} of the state")
+
+
+def _inherited(session: Session) -> dict[str, str]:
+    """A run that begins as another's state, on the same lattice and sector, has its characters."""
+    record, origin = session.record, session.record.origin
+    if not origin or not record.state.grown or record.state.step:
+        return {}
+    before, now = ((c["model"]["L"], c["sector"]) for c in (origin["config"], record.config))
+    return origin["characters"] if before == now else {}
 
 
 def _leave_out(session: Session, label: str, reason: str) -> None:

@@ -74,6 +74,8 @@ def warnings(
             found.append(f"the effective sample size has collapsed to {kept:.1%} of the samples")
         if data.series.shape[1] < _MIN_BINS:
             found.append("too few samples for an error bar; raise measure.samples")
+    if results["energy"]["mean"] is None:  # one bin holds all the weight
+        return found
     found += _convergence(state.history, results["energy"])
     if config.model.name != "custom" and "total_spin_squared" in results:
         found += _total_spin(config, results["total_spin_squared"])
@@ -110,8 +112,8 @@ def _convergence(history: Mapping[str, np.ndarray], final: Mapping[str, Any]) ->
 def _total_spin(config: Config, measured: Mapping[str, Any]) -> list[str]:
     if measured["mean"] is None:
         return []
-    # Only a momentum or a character can make a higher multiplet the lowest level of its Sz.
-    plain = config.momentum == (0, 0) and not config.sector.characters
+    # At Sz = 0, a momentum or a character may well select a triplet or more.
+    plain = config.is_ground_state or config.sector.sz
     S = abs(config.sector.sz) + np.arange(1 if plain else 4)
     expected = min(S * (S + 1), key=lambda value: abs(value - measured["mean"]))
     if abs(measured["mean"] - expected) > _SPIN_TOLERANCE + 3 * measured["error"]:

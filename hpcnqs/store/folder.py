@@ -58,6 +58,12 @@ class Folder:
         step = record.state.step if record else 0
         return record, [f"{name} is damaged; falling back to step {step}" for name in damaged]
 
+    def last_result(self) -> Record | None:
+        """It stays while the run is extended or measured further."""
+        with contextlib.suppress(OSError, DamagedFileError):
+            return Record.from_tree(files.read(self.result))
+        return None
+
     def is_running(self) -> bool:
         return lock.is_held(self._lock.path)
 

@@ -46,7 +46,8 @@ class Measurement:
     series: np.ndarray  # [round, bin, 2]: Σ w and Σ w Re E_L
     squares: np.ndarray  # Σ w² (Re E_L)^k for k = 0, 1, 2
     draws: int = 0
-    sweeps: int = 0  # between rounds; 0 until the chains are thermalised
+    sweeps: int = 0  # between rounds; 0 until the acceptance is known
+    settling: int = 0  # rounds still to be discarded
     restarts: int = 0
     log_scale: float = 0.0  # taken off every log w, since ψ has no norm
     bins: dict[str, Bins] = field(default_factory=dict)

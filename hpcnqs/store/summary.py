@@ -8,15 +8,22 @@ from hpcnqs.store.records import Record
 
 
 def summarise(folder: Folder) -> tuple[dict[str, Any], Record | None]:
-    if not folder.exists():
-        raise InputError(f"{folder.path} holds no run")
-    running, status = folder.is_running(), folder.status()
+    try:
+        if not folder.exists():
+            raise InputError(f"{folder.path} holds no run")
+        running, status = folder.is_running(), folder.status()
+    except OSError as error:
+        raise InputError(f"cannot read {folder.path}: {error.strerror}") from None
     try:
         record, damage = folder.newest()
     except DamagedFileError as error:
         record, damage, status = None, [], {"state": "failed", "reason": str(error)}
     summary = describe(record)
     summary["notes"] += damage
+    if record and not record.outcome and (earlier := folder.last_result()):
+        summary["earlier"] = {
+            key: describe(earlier)[key] for key in ("step", "results", "warnings")
+        }
     if running:
         summary |= {"state": "running", "step": status.get("step", summary["step"])}
     elif summary["state"] != "finished" and status.get("state") == "failed":
@@ -43,7 +50,7 @@ def describe(record: Record | None) -> dict[str, Any]:
         "trials": record.trials,
         "characters": state.characters,
         "left_out": state.left_out,
-        "origin": record.origin,
+        "origin": record.origin if state.grown else None,
         "last_energy_per_site": float(state.history["energy"][-1]) / sites if state.step else None,
         "seconds": record.seconds,
         "versions": record.versions,

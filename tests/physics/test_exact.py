@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpcnqs
-from hpcnqs.physics import exact, models
+from hpcnqs.physics import exact, models, observables
 from hpcnqs.physics.sector import Sector
 from tests import support
 
@@ -46,6 +46,15 @@ def test_named_characters_choose_the_level(rotation, gap):
 )
 def test_square_lattice_models_match_varbench(model, per_site):
     assert energy(model) / 16 == pytest.approx(per_site, abs=1e-7)
+
+
+def test_a_nearly_exact_dimer_state_has_no_neel_ratio():
+    config, sector = support.config({"model.J": 0.5}), Sector(16, 0)
+    H = exact.matrix(models.hamiltonian(config.model, 0), sector)
+    noise = 1e-4 * np.random.default_rng(0).normal(size=(sector.size, 1))
+    psi = exact.lowest_level(config, H, sector) + noise
+    bins = exact.summed(config.model, sector, psi, H, ["spin"], {})
+    assert observables.derive(config.model, bins)[0]["r_neel"]["mean"] is None
 
 
 def test_the_netket_operator_is_the_hamiltonian():

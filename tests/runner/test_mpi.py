@@ -114,6 +114,22 @@ def test_an_exception_on_one_rank_ends_all(tmp_path):
     assert "ZeroDivisionError" in hpcnqs.load(tmp_path).summary["reason"]
 
 
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        ("hpcnqs.run(config, out, {'seed': 1 // rank})", "ZeroDivisionError"),
+        ("hpcnqs.run(config, out, {'seed': rank})", "config: must be the same on every rank"),
+    ],
+)
+def test_a_users_script_that_differs_between_ranks_ends_at_once(tmp_path, script, words):
+    start = "import sys, hpcnqs; rank = hpcnqs.start(); config, out = sys.argv[1:]; "
+    done = support.cli(
+        support.TINY, tmp_path, program=("-c", start + script), ranks=2, status=1, timeout=90
+    )
+    assert words in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
 def test_bad_input_is_reported_once(tmp_path):
     arguments = ("run", support.TINY, "--out", tmp_path / "run", "--set", "model.L=5")
     assert support.cli(*arguments, ranks=3, status=2).stderr.count("must be even") == 1

@@ -20,7 +20,7 @@ class Uniform(nn.Module):
 
     @nn.compact
     def __call__(self, spins):
-        return self.param("scale", nn.initializers.ones, ()) * jnp.ones(len(spins))
+        return self.param("scale", nn.initializers.ones, (), complex) * jnp.ones(len(spins))
 
 
 def test_a_step_that_is_not_finite_is_skipped_and_repeated_failure_ends_the_run(
@@ -52,7 +52,7 @@ def test_a_projection_that_annihilates_the_state_is_reported(tmp_path):
 )
 def test_characters_come_from_the_state(tmp_path, sz, prior, rotation):
     """The Marshall sign has χ_R = (−1)^Sz, and the dimer sign has no character."""
-    stages = [{"steps": 0, "symmetry": ["translation", "rotation"]}]
+    stages = [{"steps": 1}, {"steps": 0, "symmetry": ["translation", "rotation"]}]
     changes = {
         "sector": {"sz": sz},
         "ansatz.prior": prior,
@@ -62,6 +62,20 @@ def test_characters_come_from_the_state(tmp_path, sz, prior, rotation):
     run = support.run(tmp_path, changes, module=Uniform())
     assert run.characters.get("rotation") == rotation
     assert ("rotation" in run.summary["left_out"]) == (rotation is None)
+
+
+def test_an_untrained_state_chooses_no_character(tmp_path):
+    stages = [{"steps": 0, "symmetry": ["translation", "rotation"]}]
+    changes = {
+        "sector": {},
+        "ansatz.prior": "marshall",
+        "stages": stages,
+        "measure.observables": [],
+    }
+    assert (
+        "untrained"
+        in support.run(tmp_path, changes, module=Uniform()).summary["left_out"]["rotation"]
+    )
 
 
 def test_sector_weights_are_those_of_the_full_state():

@@ -67,6 +67,19 @@ def test_own_hamiltonian_module_and_observable(tmp_path):
             run_own(tmp_path, **changed)
     with pytest.raises(hpcnqs.InputError, match="module="):
         hpcnqs.load(tmp_path).log_psi(states[:1])
+    with pytest.raises(hpcnqs.InputError, match="not the operator"):
+        hpcnqs.load(tmp_path, hamiltonian=heisenberg(2.0), module=RBM()).hamiltonian()
+
+    theirs = run.to_netket(n_samples=1024, sampler_seed=0)
+    assert not np.asarray(theirs.samples).sum(axis=-1).any()
+    assert theirs.hilbert == run.hamiltonian().hilbert
+
+
+def test_a_hamiltonian_of_another_sz_is_refused(tmp_path):
+    nk = netket()
+    triplet = nk.operator.Heisenberg(nk.hilbert.Spin(0.5, 16, total_sz=1), nk.graph.Square(4))
+    with pytest.raises(hpcnqs.InputError, match=r"excludes sector\.sz = 0"):
+        support.run(tmp_path, OWN, hamiltonian=triplet)
 
 
 @pytest.mark.parametrize(

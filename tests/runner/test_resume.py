@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import hpcnqs
+from hpcnqs import launcher
 from hpcnqs.store import files
 from hpcnqs.store.folder import Folder
 from tests import support
@@ -67,11 +68,15 @@ def test_checkpoints_of_every_phase_resume_to_the_same_bits(tmp_path, monkeypatc
         patch.setattr(files, "write", keeping)
         whole = support.run(tmp_path / "whole", changes)
     assert len(whole.summary["trials"]) == (2 if changes else 0)
-    for number in (10, 13) if changes else (0, 4, 12, 20, -2):
+    for number in (13,) if changes else (0, 4, 16, 30, -2):
         (folder := tmp_path / str(number)).mkdir()
         (folder / saved[number][0]).write_bytes(saved[number][1])
         support.run(folder, changes)
         np.testing.assert_equal(support.numbers(folder), support.numbers(whole.path))
+    if changes:  # more steps give the losing prior another chance
+        longer = support.run(whole.path, changes | {"stages.1.steps": 7}).summary["trials"]
+        assert {trial["prior"] for trial in longer} == {"marshall", "dimer"}
+        assert not any(trial in whole.summary["trials"] for trial in longer)
 
 
 def test_each_signal_saves_and_exits_75_and_a_live_folder_is_refused(tmp_path):
@@ -83,9 +88,11 @@ def test_each_signal_saves_and_exits_75_and_a_live_folder_is_refused(tmp_path):
             if number == signal.SIGTERM:
                 assert "in use by process" in support.cli(*arguments, status=2).stderr
                 assert hpcnqs.load(tmp_path).state == "running"
+            if number == signal.SIGINT:  # Ctrl-C ends a `| tee` as well
+                process.stderr.close()
             process.send_signal(number)
             assert process.wait(timeout=120) == 75
-            assert number.name in process.stderr.read()
+            assert process.stderr.closed or number.name in process.stderr.read()
         before, step = step, (run := hpcnqs.load(tmp_path)).step
         assert run.state == "stopped"
         assert step > before
@@ -128,8 +135,27 @@ def test_a_wholly_damaged_run_is_not_overwritten(finished):
 
 def test_a_finished_run_is_left_alone(finished):
     before = contents(finished)
-    assert support.run(finished, {"measure.samples": 64}).state == "finished"
+    changes = {"measure.samples": 64, "stages.1.symmetry": ["rotation", "rotation"]}
+    assert support.run(finished, changes).state == "finished"
     assert contents(finished) == before
+
+
+def test_a_script_gets_every_signal_and_keeps_its_results(finished, undisturbed, monkeypatch):
+    newest = Folder.newest
+
+    def signalled(folder):
+        signal.raise_signal(signal.SIGUSR1)
+        return newest(folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Folder, "newest", signalled)
+        with pytest.raises(hpcnqs.Stopped, match="has finished"):
+            support.run(finished)
+        with pytest.raises(hpcnqs.Stopped, match="saved"):
+            support.run(finished, {"stages.1.steps": 7})
+    assert hpcnqs.load(finished).summary["earlier"]["results"] == hpcnqs.load(undisturbed).results
+    with pytest.raises(hpcnqs.InputError, match="has not finished optimising"):
+        support.run(finished / "grown", {"start.run": finished})
 
 
 def test_raising_the_last_stages_steps_extends_a_finished_run(finished, tmp_path):
@@ -142,6 +168,7 @@ def test_raising_the_last_stages_steps_extends_a_finished_run(finished, tmp_path
     ("change", "shown"),
     [
         ({"model.J": 0.76}, "model.J: 0.8 in the run, 0.76 in the config"),
+        ({"ansatz": {"layers": 1, "dim": 9}}, "ansatz.dim: 4 in the run, 9 in the config"),
         ({"seed": 1}, "seed: 0 in the run, 1 in the config"),
         ({"stages.0.steps": 5}, "stages.0.steps: 4 in the run, 5 in the config"),
         ({"stages.1.steps": 2}, "stages.1.steps: 6 in the run, 2 in the config"),
@@ -154,7 +181,8 @@ def test_another_calculation_is_refused_with_the_difference(finished, change, sh
     assert contents(finished) == before
 
 
-def test_samples_and_observables_are_added_later(finished, tmp_path):
+def test_samples_and_observables_are_added_later_in_little_memory(finished, monkeypatch):
+    monkeypatch.setattr(launcher, "node_memory", lambda: 1)
     before = hpcnqs.load(finished)
     hpcnqs.measure(finished, 2048, ["plaquette"], quiet=True)
     after = support.run(finished)  # the old config asks for less, and takes nothing away
