@@ -7,18 +7,18 @@ from typing import Any
 
 from hpcnqs import comm
 from hpcnqs.cli import progress
-from hpcnqs.config import checks, read
+from hpcnqs.config import checks, read, resolve, sweep
 from hpcnqs.config.read import Source
 from hpcnqs.errors import InputError, Stopped
 from hpcnqs.runner import run as runner
 from hpcnqs.runner.loaded import Run
 from hpcnqs.runner.own import Own
-from hpcnqs.runner.plan import plan
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
+from hpcnqs.store.digest import describe
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
-from hpcnqs.store.summary import describe, summarise
+from hpcnqs.store.summary import summarise
 
 Overrides = Sequence[str] | Mapping[str, Any]
 Location = str | os.PathLike[str]
@@ -43,7 +43,7 @@ def run(
 
     Under mpirun or srun, every rank makes the same call. A signal saves and raises `Stopped`.
     """
-    request = comm.world().agree(lambda: read(config, overrides))
+    request = comm.world().agree(lambda: sweep.single(read(config, overrides)))
     own = Own(hamiltonian, module, observables or {})
     return _compute(out, own, quiet, lambda *rest: runner.run(request, out, *rest))
 
@@ -84,9 +84,9 @@ def load(run: Location, *, hamiltonian: Any = None, module: Any = None) -> Run:
 
 def exact(config: Source, overrides: Overrides = ()) -> dict[str, Any]:
     """What `hpcnqs exact --json` prints."""
-    request = read(config, overrides)
+    request = sweep.single(read(config, overrides))
     request.given.pop("start", None)  # where a run began does not change the answer
-    effective = plan(request, Own(), None).config
+    effective = resolve(request)
     if effective.model.name == "custom":
         raise InputError("model.name: exact takes the built-in models; for your own, use NetKet's")
     checks.enumerable(effective, "exact")

@@ -10,6 +10,7 @@ class HpcnqsError(Exception):
     """An expected end: shown as a message, without a traceback."""
 
     status = 1
+    transient = False  # True where another try, or other nodes, may well succeed
     on_every_rank = False  # True once all ranks are known to raise it, so that none must abort
 
 
@@ -31,6 +32,11 @@ class Stopped(HpcnqsError):
     """A signal asked the run to stop. It has saved, and running it again resumes it."""
 
     status = 75
+
+
+def transient(error: HpcnqsError) -> HpcnqsError:
+    error.transient = True
+    return error
 
 
 def say(text: str) -> None:

@@ -57,6 +57,12 @@ def claim_devices(launch: Launch) -> None:
     os.environ.setdefault("PJRT_NPROC", "1")  # our threads split the samples; XLA needs none
 
 
+def gpu_name() -> str:
+    """The node, and the GPUs that this rank sees on it."""
+    node = os.environ.get("SLURMD_NODENAME", socket.gethostname())
+    return f"{node}:{os.environ.get('CUDA_VISIBLE_DEVICES', '')}"
+
+
 def usable_cores() -> set[tuple[str, int]]:
     bound = hasattr(os, "sched_getaffinity")
     cores = os.sched_getaffinity(0) if bound else range(os.cpu_count() or 1)

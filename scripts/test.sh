@@ -1,11 +1,18 @@
 #!/usr/bin/env bash
-# Installs all that the tests need, Open MPI included, and runs them. Arguments go to pytest.
+# Installs all that the tests need, Open MPI and Slurm included, and runs them. Arguments go to pytest.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 
 headers=$(python -c 'import sysconfig; print(sysconfig.get_path("include"))')
 if ! { command -v mpirun && command -v mpicc && command -v g++ && ls "$headers/Python.h"; } &>/dev/null; then
     debian_install openmpi-bin libopenmpi-dev openssh-client g++ python3-dev
+fi
+export HPCNQS_REQUIRE=mpi # tests that fail rather than skip
+if [ "$(id -u)" = 0 ]; then # Slurm's daemons need root
+    HPCNQS_REQUIRE=mpi,slurm
+    if ! (PATH=$PATH:/usr/sbin && command -v slurmctld && command -v slurmd && command -v munged && command -v ip) >/dev/null; then
+        debian_install slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge iproute2
+    fi
 fi
 pip install --quiet --editable '.[dev]'
 
@@ -18,4 +25,5 @@ if [ ! -e "$built" ]; then
     touch "$built"
 fi
 
-HPCNQS_TEST_ALL=1 pytest --numprocesses auto --maxprocesses 4 --dist worksteal "$@"
+# One worker more than two cores have, since the Slurm tests mostly wait.
+exec scripts/on-loopback.sh pytest --numprocesses 3 --dist worksteal "$@"

@@ -44,6 +44,12 @@ def _machine(tmp_path_factory):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("mpi") and not (shutil.which("mpirun") and find_spec("mpi4jax")):
-        ending = pytest.fail if os.environ.get("HPCNQS_TEST_ALL") else pytest.skip
-        ending("needs Open MPI and mpi4jax; scripts/test.sh installs them")
+    has_mpi = shutil.which("mpirun") and find_spec("mpi4jax")
+    has_slurm = has_mpi and shutil.which("sbatch") and os.geteuid() == 0
+    for marker, present, needs in [
+        ("mpi", has_mpi, "Open MPI and mpi4jax"),
+        ("slurm", has_slurm, "root, Slurm, Open MPI and mpi4jax"),
+    ]:
+        if item.get_closest_marker(marker) and not present:
+            ending = pytest.fail if marker in os.environ.get("HPCNQS_REQUIRE", "") else pytest.skip
+            ending(f"needs {needs}; scripts/test.sh installs them")

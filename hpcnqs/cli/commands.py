@@ -1,71 +1,35 @@
-"""The commands. Each imports what it needs when it runs, so that `--help` and errors are quick."""
+"""The commands that compute, or look at one run."""
 
 import functools
 from collections.abc import Callable
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from hpcnqs import comm
-from hpcnqs.errors import InputError, RunError, choices
-from hpcnqs.runner.own import Own
+from hpcnqs.cli.app import ConfigFile, Json, Overrides, RunFolder, app, emit
+from hpcnqs.errors import InputError, RunError, choices, say
 from hpcnqs.runner.stop import Stop
-
-app = typer.Typer(
-    help="Ground and excited states of frustrated magnets with neural wave functions.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file.")]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
-Overrides = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in model.J=0.76."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-
-
-def _version(wanted: bool) -> None:
-    if wanted:
-        print(metadata.version("hpcnqs"))
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
-
-
-def _print(document: Any, as_json: bool, for_people: Callable[[Any], str]) -> None:
-    from hpcnqs.cli import text
-
-    print(text.as_json(document) if as_json else for_people(document), flush=True)
 
 
 def _compute(context: typer.Context, as_json: bool, work: Callable[..., Any]) -> None:
     from hpcnqs.cli import progress, text
-    from hpcnqs.store.summary import describe
+    from hpcnqs.runner.own import Own
+    from hpcnqs.store.digest import describe
 
     with progress.on_stderr() as watcher:
         record = work(Own(), watcher, context.ensure_object(Stop))
     if comm.world().rank == 0:
-        _print(describe(record), as_json, text.run)
+        emit(describe(record), as_json, text.run)
 
 
 @app.command()
 def run(
     context: typer.Context,
     config: ConfigFile,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's or sweep's folder.")],
     overrides: Overrides = None,
     as_json: Json = False,
 ) -> None:
@@ -75,7 +39,18 @@ def run(
     from hpcnqs.runner import run as runner
 
     request = comm.world().agree(lambda: read(config, overrides or ()))
-    _compute(context, as_json, lambda *rest: runner.run(request, out, *rest))
+    if "sweep" not in request.given:
+        _compute(context, as_json, lambda *rest: runner.run(request, out, *rest))
+        return
+    from hpcnqs.cli import campaigns, progress, sweeps
+
+    with progress.on_stderr() as watcher:
+        failures = sweeps.run_all(request, out, watcher, context.ensure_object(Stop))
+    if comm.world().rank == 0:
+        campaigns.status(out, as_json)
+    if failures:
+        reasons = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
+        raise comm.shared(RunError(f"{len(failures)} run(s) failed:{reasons}"))
 
 
 @app.command()
@@ -106,15 +81,14 @@ def show(
 ) -> None:
     """Print a run's state, step and results."""
     from hpcnqs.cli import text
-    from hpcnqs.store.folder import Folder
-    from hpcnqs.store.summary import summarise
+    from hpcnqs.cluster.status import of_run
 
-    summary, _ = summarise(Folder(run))
+    summary = of_run(run, say)
     if exact and summary["config"]:
         from hpcnqs import api
 
         summary["exact"] = api.exact(summary["config"])
-    _print(summary, as_json, lambda s: text.run(s, s.get("exact")))
+    emit(summary, as_json, lambda s: text.run(s, s.get("exact")))
 
 
 @app.command()
@@ -123,7 +97,7 @@ def exact(config: ConfigFile, overrides: Overrides = None, as_json: Json = False
     from hpcnqs import api
     from hpcnqs.cli import text
 
-    _print(api.exact(config, overrides or ()), as_json, text.exact)
+    emit(api.exact(config, overrides or ()), as_json, text.exact)
 
 
 @app.command()
@@ -135,17 +109,17 @@ def bench(
 ) -> None:
     """Time the last stage's step with every listed symmetry on. Writes nothing."""
     from hpcnqs.cli import text
-    from hpcnqs.config import read
-    from hpcnqs.runner.plan import plan
+    from hpcnqs.config import read, sweep
+    from hpcnqs.planning import plan
 
     world = comm.world()
     with world.ending_together():
-        planned = world.agree(lambda: plan(read(config, overrides or ()), Own(), None))
+        planned = world.agree(lambda: plan(sweep.single(read(config, overrides or ())), None))
         from hpcnqs.runner import bench as timing
 
         document = timing.bench(planned, world, steps)
     if world.rank == 0:
-        _print(document, as_json, text.bench)
+        emit(document, as_json, text.bench)
 
 
 @app.command()
@@ -164,7 +138,7 @@ def init(name: Annotated[str, typer.Argument(help="A workflow, such as quickstar
             file.write(shipped[name].read_bytes())
     except OSError as error:
         raise InputError(f"cannot write {name}.toml: {error.strerror}") from None
-    print(f"wrote {name}.toml; start it with: hpcnqs run {name}.toml --out runs/{name}")
+    print(f"wrote {name}.toml; its first lines say how to use it")
 
 
 @app.command()
@@ -178,6 +152,6 @@ def doctor(as_json: Json = False) -> None:
 
         document = machine.examine(world)
     if world.rank == 0:
-        _print(document, as_json, text.doctor)
+        emit(document, as_json, text.doctor)
     if not document["allreduce"]["correct"]:
         raise comm.shared(RunError("the all-reduce gave a wrong sum; rebuild mpi4jax for this MPI"))

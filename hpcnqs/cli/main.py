@@ -1,17 +1,27 @@
 """The entry point: expected ends become a message and an exit status."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from hpcnqs import comm
-from hpcnqs.cli.commands import app
 from hpcnqs.errors import HpcnqsError, Stopped, say
 
 
-def main() -> None:
+@contextmanager
+def exit_status() -> Iterator[None]:
     try:
-        app(prog_name="hpcnqs")
+        yield
     except HpcnqsError as error:
         if not error.on_every_rank or comm.rank() == 0:
-            label = "stopped" if isinstance(error, Stopped) else "error"
-            say(f"{label}: {error}")
+            say(f"{'stopped' if isinstance(error, Stopped) else 'error'}: {error}")
         sys.exit(error.status)
+
+
+def main() -> None:
+    from hpcnqs.cli import commands  # noqa: F401, I001  (each adds to `app`, in this order)
+    from hpcnqs.cli import campaigns  # noqa: F401
+    from hpcnqs.cli.app import app
+
+    with exit_status():
+        app(prog_name="hpcnqs")

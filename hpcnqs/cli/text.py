@@ -1,18 +1,10 @@
 """The commands' documents as text for people."""
 
-import json
 import math
-from collections.abc import Mapping
+import textwrap
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
-
-
-def as_json(document: Any) -> str:
-    def plain(array: np.ndarray) -> Any:
-        return np.ma.masked_invalid(array).tolist()  # null where not finite
-
-    return json.dumps(document, indent=2, default=plain, allow_nan=False)
 
 
 def _number(result: Mapping[str, Any]) -> str:
@@ -40,7 +32,7 @@ def _system(config: Mapping[str, Any]) -> str:
 
 def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> str:
     rows = [["state", summary["state"] + (f": {summary['reason']}" if summary["reason"] else "")]]
-    if summary["config"]:
+    if "parameters" in summary:
         chosen = [f"{label} = {name}" for label, name in summary["characters"].items()]
         chosen += [f"{label} left out" for label in summary["left_out"]]
         rows += [
@@ -95,6 +87,7 @@ def bench(document: Mapping[str, Any]) -> str:
     )
     rows = [["seconds a step", f"{document['seconds_per_step']:.4f}"]]
     rows += [[f"  {phase}", f"{seconds:.4f}"] for phase, seconds in document["phases"].items()]
+    rows.append(["gflops a rank", f"{document['gflops']:.3g}"])
     rows.append(["peak memory a rank", f"{document['peak_memory_bytes'] / 1e9:.2f} GB"])
     return f"{case}\n\n{_table(rows)}"
 
@@ -111,3 +104,42 @@ def doctor(document: Mapping[str, Any]) -> str:
     ]
     ranks = [list(document["ranks"][0]), *([*map(str, r.values())] for r in document["ranks"])]
     return f"{_table(ranks)}\n\n{_table(facts)}"
+
+
+def status(runs: Sequence[Mapping[str, Any]]) -> str:
+    rows = [["run", "state", "step", "energy per site", ""]]
+    for each in runs:
+        last = each.get("last_energy_per_site")
+        energy = _number(each["results"]["energy_per_site"]) if each["results"] else ""
+        doubts = [f"NOT TO BE TRUSTED: {warning}" for warning in each["warnings"]]
+        rows.append(
+            [
+                each["name"],
+                each["state"],
+                f"{each['step']}/{each.get('steps', '?')}",
+                energy or (f"{last:.6f} so far" if last is not None else ""),
+                " ".join((each["reason"] or "; ".join(doubts)).split()),
+            ]
+        )
+    counts = Counter(each["state"] for each in runs)
+    return f"{_table(rows)}\n\n{', '.join(f'{n} {state}' for state, n in counts.items())}"
+
+
+def plan(document: Mapping[str, Any]) -> str:
+    rows = [["run", "parameters", "ranks", "GB a rank", "hours", "GPU-hours", "grows from"]]
+    for each in document["runs"]:
+        figures = (each["memory_bytes"] / 1e9, each["hours"], each["gpu_hours"])
+        counts = (f"{each['parameters']:,}", str(each["ranks"]))
+        rows.append([each["name"], *counts, *(f"{x:.2f}" for x in figures), each["after"] or ""])
+    total = (
+        f"{len(document['runs'])} run(s): {document['gpu_hours']:,.1f} GPU-hours, "
+        f"{document['core_hours']:,.1f} core-hours"
+    )
+    return f"{_table(rows)}\n\n{total}\n\n{textwrap.fill(document['method'], 100)}"
+
+
+def collected(document: Mapping[str, Any]) -> str:
+    lines = [f"{document['rows']} run(s) in {document['table']}"]
+    lines += [f"missing {name}: {reason}" for name, reason in document["missing"].items()]
+    lines += [f"NOT TO BE TRUSTED: {name}" for name in document["untrusted"]]
+    return "\n".join(lines)

@@ -6,20 +6,20 @@ from typing import Any
 from hpcnqs.config.read import Request, assign
 from hpcnqs.config.schema import Config
 
-_FREE = ("measure.", "checkpoint.", "sampling.chunk")
+FREE = ("measure.", "checkpoint.", "sampling.chunk")
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(tree: Mapping[str, Any], prefix: str = "", keep_empty: bool = False) -> dict[str, Any]:
     """Dotted keys. Lists are values."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        nested = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {prefix + key: value}
+        nested = isinstance(value, Mapping) and (value or not keep_empty)
+        flat |= flatten(value, f"{prefix}{key}.", keep_empty) if nested else {prefix + key: value}
     return flat
 
 
 def given_keys(request: Request) -> list[str]:
-    return sorted(flatten(request.given))
+    return sorted(request.chosen or flatten(request.given))
 
 
 def former_defaults(stored: Mapping[str, Any], given: list[str]) -> dict[str, Any]:
@@ -42,7 +42,7 @@ def differences(stored: Config, asked: Config, steps_done: int) -> list[str]:
     if sum(stage.steps for stage in asked.stages[: last + 1]) >= steps_done:
         old.pop(f"stages.{last}.steps")
     added = tuple(f"stages.{n}." for n in range(last + 1, len(asked.stages)))
-    free = (*_FREE, *added)
+    free = (*FREE, *added)
     if f"stages.{last}.steps" not in old:
         free = (*free, f"stages.{last}.steps")
     return [

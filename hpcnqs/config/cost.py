@@ -6,6 +6,7 @@ from hpcnqs.config import checks
 from hpcnqs.config.schema import Config
 from hpcnqs.errors import InputError
 
+TABLE_SITES = 16  # up to here a step asks for more amplitudes than the sector has states
 BASE_BYTES = 10**9  # the interpreter, the compiler and one chunk's activations
 GRAM_COPIES = 4  # the shares, the assembled matrix, its shifted copy and the Cholesky factor
 
@@ -62,8 +63,31 @@ def check_memory(config: Config, parameters: int, ranks: int, available: int) ->
     )
 
 
-def step_work(config: Config, terms: int) -> float:
-    """Rough arithmetic of a step, per sample and parameter. Only ratios between stages matter."""
-    sites = config.model.sites
-    amplitudes = 10 * terms if sites <= 16 else sites + (1.5 * sites + 10) * terms
-    return amplitudes * sites / config.ansatz.patch**2 + 4 * config.sampling.samples
+def terms(config: Config, stage: int | None = None) -> int:
+    """Of the projection, if the state carries every symmetry that is listed."""
+    return len(config.full_group(stage).terms)
+
+
+def _amplitude_flops(config: Config) -> int:
+    ansatz, patches = config.ansatz, max(config.model.sites // config.ansatz.patch**2, 1)
+    return (
+        2 * ansatz.layers * patches * ansatz.dim * (6 * ansatz.dim + (ansatz.window**2 or patches))
+    )
+
+
+def step_flops(config: Config, terms: int, ranks: int) -> float:
+    """The arithmetic of one rank's step. Two Jacobian rows take as long as 20 amplitudes."""
+    M, sites, parameters = rows(config), config.model.sites, vit_parameters(config)
+    walked = M * sites * (config.sampling.sweeps + 1.5 * terms) / ranks
+    amplitudes = checks.sector_states(config) if sites <= TABLE_SITES else walked
+    side = min(2 * M, parameters) if config.sampling.exact else 2 * M
+    gram = 2 * M * parameters * side / ranks
+    return _amplitude_flops(config) * (amplitudes + 20 * M * terms / ranks) + gram + side**3 / 3
+
+
+def measurement_flops(config: Config) -> float:
+    if config.model.sites <= TABLE_SITES:
+        return _amplitude_flops(config) * checks.sector_states(config)
+    a_site = {"spin": 0.5, "plaquette": 2.5, "total-spin": 4}
+    amplitudes = 1 + terms(config) * (1.5 + sum(a_site[o] for o in set(config.measure.observables)))
+    return _amplitude_flops(config) * config.measure.samples * config.model.sites * amplitudes

@@ -4,8 +4,8 @@ import copy
 import os
 import re
 import tomllib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,32 +20,39 @@ _CAPITALS = {"l": "L", "j": "J", "j2": "J2"}
 @dataclass(frozen=True)
 class Request:
     given: dict[str, Any]
-    stage_settings: dict[str, Any]  # `--set stages.N.key`; the stages may still be the defaults
-    base: Path  # what `start.run` is relative to
+    # `--set stages.N.key`, kept apart since the stages may still be the defaults.
+    stage_settings: dict[str, Any] = field(default_factory=dict)
+    base: Path = Path()  # what `start.run` is relative to
+    pinned: dict[str, Any] = field(default_factory=dict)  # by `--set`, which beats a sweep
+    chosen: tuple[str, ...] = ()  # the keys that the user set, where `given` has the defaults too
 
 
 def read(source: Source, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Request:
     if isinstance(source, Mapping):
-        given, base = _plain(source), Path()
+        request = Request(_plain(source))
     else:
-        given, base = _plain(_load(Path(source))), Path(source).parent
+        request = Request(load(Path(source)), base=Path(source).parent)
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
-    stage_settings = {}
-    for key, value in pairs:
-        key = ".".join(map(_spelling, key.split(".")))
+    settings = [(spelling(key), _plain(value)) for key, value in pairs]
+    pinned = dict(settings)
+    base = Path() if {"start", "start.run"} & set(pinned) else request.base
+    return replace(overridden(request, settings), base=base, pinned=pinned)
+
+
+def overridden(request: Request, settings: Iterable[tuple[str, Any]]) -> Request:
+    given, stage_settings = copy.deepcopy(request.given), dict(request.stage_settings)
+    for key, value in settings:
         if key.startswith("stages."):
-            stage_settings[key] = _plain(value)
+            stage_settings[key] = value
         else:
-            assign(given, key, _plain(value))
-        if key in ("start", "start.run"):
-            base = Path()
-    return Request(given, stage_settings, base)
+            assign(given, key, value)
+    return replace(request, given=given, stage_settings=stage_settings)
 
 
-def _load(path: Path) -> dict[str, Any]:
+def load(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text)
+        return _plain(tomllib.loads(text))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -71,9 +78,10 @@ def _parse(override: str) -> tuple[str, Any]:
         return key.strip(), text.strip()  # a bare word: the shell has eaten the quotes
 
 
-def _spelling(key: object) -> str:
-    word = str(key).strip().lower().replace("-", "_")
-    return str(key) if re.fullmatch(r"-\d+", str(key)) else _CAPITALS.get(word, word)
+def spelling(key: object) -> str:
+    """A key, dotted or not, as the schema spells it."""
+    words = (part.strip(" \"'").lower() for part in str(key).split("."))
+    return ".".join(_CAPITALS.get(word, re.sub(r"(?<=.)-", "_", word)) for word in words)
 
 
 def _plain(value: Any) -> Any:
@@ -81,9 +89,9 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         table: dict[str, Any] = {}
         for key, item in value.items():
-            if _spelling(key) in table:
+            if spelling(key) in table:
                 raise InputError(f"{key} is given twice, in different spellings")
-            table[_spelling(key)] = _plain(item)
+            table[spelling(key)] = _plain(item)
         return table
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()

@@ -18,16 +18,14 @@ T = TypeVar("T", bound=BaseModel)
 
 def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Config:
     """The effective config. `inherited` stands between the defaults and what the user gave."""
-    if "sweep" in request.given:
-        raise InputError("sweep: a config describes one run; vary it with --set and --out")
     if "model" not in request.given:
         raise InputError(_no_model(request.given))
     tree = _merge(inherited or {}, request.given)
-    model = _validate(Model, tree["model"], "model")
+    model = validate(Model, tree["model"], "model")
     if model.name in ("heisenberg", "j1-j2") and model.J is None:
         model = model.model_copy(update={"J": 1.0})
     checks.model(model)
-    sector = _validate(Sector, tree.get("sector", {}), "sector")
+    sector = validate(Sector, tree.get("sector", {}), "sector")
     exact = isinstance(tree.get("sampling"), dict) and tree["sampling"].get("exact") is True
     tree = _merge(defaults.settings(model, sector, exact), tree) | {
         "model": model,
@@ -46,11 +44,11 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
         assign(tree, key, value)
     if not isinstance(tree["stages"], list):
         raise InputError("stages: write each stage under its own [[stages]], with two brackets")
-    stages = [_validate(Stage, s, "stages", n) for n, s in enumerate(tree["stages"])]
+    stages = [validate(Stage, s, "stages", n) for n, s in enumerate(tree["stages"])]
     total = sum(stage.steps for stage in stages)
     tree["optimizer"]["rate"] = defaults.rate(tree["optimizer"].get("rate", {}), model, total)
 
-    config = _validate(Config, tree)
+    config = validate(Config, tree)
     checks.config(config)
     return config
 
@@ -74,19 +72,22 @@ def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
     return merged
 
 
-def _validate(table: type[T], value: Any, *where: str | int) -> T:
+def validate(table: type[T], value: Any, *where: str | int) -> T:
     try:
         return table.model_validate(value)
     except ValidationError as error:
-        messages = [_explain((*where, *each["loc"]), each) for each in error.errors()]
+        root = Config if where else table
+        messages = [_explain(root, (*where, *each["loc"]), each) for each in error.errors()]
         raise InputError("\n".join(messages)) from None
 
 
-def _explain(location: tuple[str | int, ...], error: Mapping[str, Any]) -> str:
+def _explain(
+    root: type[BaseModel], location: tuple[str | int, ...], error: Mapping[str, Any]
+) -> str:
     key, value = ".".join(map(str, location)), error["input"]
     match error["type"]:
         case "extra_forbidden":
-            return f"{key}: unknown key; {_known_keys(location)}"
+            return f"{key}: unknown key; {_known_keys(root, location)}"
         case "literal_error":
             valid = re.findall(r"'([^']*)'", error["ctx"]["expected"])
             return f"{key}: unknown name {value!r}; {choices(str(value), valid)}"
@@ -97,15 +98,15 @@ def _explain(location: tuple[str | int, ...], error: Mapping[str, Any]) -> str:
     return f"{key}: {error['msg'].replace('Input should', 'must')}, not {value!r}"
 
 
-def _known_keys(location: tuple[str | int, ...]) -> str:
-    table: Any = Config
+def _known_keys(root: type[BaseModel], location: tuple[str | int, ...]) -> str:
+    table: Any = root
     for part in location[:-1]:
-        indexed = isinstance(part, int)
-        table = typing.get_args(table)[0] if indexed else table.model_fields[part].annotation
+        members = typing.get_args(table)  # of a list or of a table of tables
+        table = members[-1] if members else table.model_fields[part].annotation
     key = str(location[-1])
-    if key in Config.model_fields:
+    if key in root.model_fields:
         return f"'{key}' belongs at the top of the file, above the first table"
-    for name, field in Config.model_fields.items():
+    for name, field in root.model_fields.items():
         if key in getattr(field.annotation, "model_fields", ()):
             return f"'{key}' belongs under [{name}]"
     return choices(key, (name for name in table.model_fields if name != "fingerprint"))

@@ -8,11 +8,11 @@ import jax
 
 from hpcnqs.comm import Comm
 from hpcnqs.config import cost, defaults
+from hpcnqs.planning import Plan
 from hpcnqs.runner import machine
 from hpcnqs.runner.execute import checked_problem
 from hpcnqs.runner.optimise import fresh_state
 from hpcnqs.runner.own import Own
-from hpcnqs.runner.plan import Plan
 from hpcnqs.runner.stepper import Stepper
 from hpcnqs.symmetry import character_name
 
@@ -42,6 +42,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     need = cost.memory(config, parameters, comm.size)
     return {
         "seconds_per_step": seconds,
+        "gflops": cost.step_flops(config, stepper.wave.projection.terms, comm.size) / seconds / 1e9,
         "phases": dict(phases),
         "warm_up_seconds": begun - start,
         "steps": steps,

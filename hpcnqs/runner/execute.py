@@ -11,11 +11,11 @@ from hpcnqs.comm import Comm
 from hpcnqs.config import cost, defaults
 from hpcnqs.errors import HpcnqsError, InputError, Stopped
 from hpcnqs.physics import observables
+from hpcnqs.planning import Plan, is_complete
 from hpcnqs.runner import machine, trust
 from hpcnqs.runner.measure import measure
 from hpcnqs.runner.optimise import fresh_state, optimise
 from hpcnqs.runner.own import Own
-from hpcnqs.runner.plan import Plan
 from hpcnqs.runner.problem import Problem
 from hpcnqs.runner.representations import representations
 from hpcnqs.runner.session import Session
@@ -58,7 +58,8 @@ def execute(
     problem = checked_problem(planned, own, comm, stepping)
     if stored is not None:
         comm.agree(lambda: _check_own(problem, stored))
-        if _is_complete(problem, stored):
+        measured = stored.outcome.results.keys() if stored.outcome else set()
+        if is_complete(planned.config, stored) and problem.observables.keys() <= measured:
             return stored
     elif planned.source is not None:
         source = planned.source
@@ -94,15 +95,6 @@ def _check_own(problem: Problem, stored: Record) -> None:
     for name, operator in problem.observables.items():
         if known.get(name, operator.fingerprint()) != operator.fingerprint():
             raise InputError(f"observables.{name}: the run has measured another under this name")
-
-
-def _is_complete(problem: Problem, stored: Record) -> bool:
-    config = problem.config.as_dict()
-    return (
-        stored.outcome is not None
-        and all(config[table] == stored.config[table] for table in ("stages", "measure"))
-        and problem.observables.keys() <= stored.outcome.results.keys()
-    )
 
 
 def _claim(folder: Folder, stored: Record | None, stack: contextlib.ExitStack) -> None:

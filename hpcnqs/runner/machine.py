@@ -16,7 +16,7 @@ import threadpoolctl
 
 from hpcnqs import launcher
 from hpcnqs.comm import Comm, shared
-from hpcnqs.errors import InputError
+from hpcnqs.errors import InputError, transient
 
 _PACKAGES = ("hpcnqs", "jax", "jaxlib", "flax", "optax", "netket", "numpy", "h5py")
 
@@ -27,9 +27,8 @@ def prepare(comm: Comm) -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # each thread runs its own calls
     threadpoolctl.threadpool_limits(1, "blas")
     if len(kinds := set(comm.collect(jax.default_backend()))) > 1:
-        raise shared(
-            InputError(f"the ranks run on {' and '.join(sorted(kinds))}; start one task a GPU")
-        )
+        mixed = f"the ranks run on {' and '.join(sorted(kinds))}; start one task a GPU"
+        raise shared(transient(InputError(mixed)))  # one node's GPU may be dead
 
 
 def memory_per_rank(comm: Comm) -> int:
@@ -59,6 +58,7 @@ def versions(comm: Comm) -> dict[str, Any]:
         "mpi": comm.library,
         "ranks": comm.size,
         "device": jax.local_devices()[0].device_kind,
+        "gpus": comm.collect(launcher.gpu_name()),
     }
 
 

@@ -55,8 +55,9 @@ def _stages(session: Session) -> None:
     problem, state = session.problem, session.record.state
     config, stepper, pace = problem.config, None, Pace()
     ends = np.cumsum([stage.steps for stage in config.stages])
+    ranks = problem.comm.size
     work = np.array(
-        [cost.step_work(config, len(config.full_group(n).terms)) for n in range(len(ends))]
+        [cost.step_flops(config, cost.terms(config, n), ranks) for n in range(len(ends))]
     )
     lengths = np.diff(ends, prepend=0)
     if state.draws == 0:

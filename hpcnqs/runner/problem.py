@@ -14,7 +14,7 @@ from hpcnqs.ansatz.network import Bound, Network, Tree
 from hpcnqs.ansatz.projection import Wave
 from hpcnqs.ansatz.vit import ViT
 from hpcnqs.comm import Comm
-from hpcnqs.config import Config
+from hpcnqs.config import Config, cost
 from hpcnqs.errors import InputError
 from hpcnqs.physics import models, observables
 from hpcnqs.physics.operators import Operator, UserOperator
@@ -26,7 +26,6 @@ from hpcnqs.vmc.sampler import Sampler, random_chains
 from hpcnqs.vmc.shard import Shard
 
 _STREAMS = ("parameters", "optimise", "measure", "hidden")
-_TABLE_SITES = 16  # up to here a step asks for more amplitudes than the sector has states
 
 
 class Problem:
@@ -111,7 +110,7 @@ class Problem:
                 lattice.prior_sites(config.model.L, prior),
                 config.precision,
                 config.sampling.chunk or machine.chunk(activations),
-                self.sector.states if sites <= _TABLE_SITES else None,
+                self.sector.states if sites <= cost.TABLE_SITES else None,
             )
         return self._networks[prior]
 

@@ -8,7 +8,6 @@ from hpcnqs import comm as communicators
 from hpcnqs.config import Config, Request, read
 from hpcnqs.errors import InputError
 from hpcnqs.runner.own import Own
-from hpcnqs.runner.plan import plan
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
 from hpcnqs.store.folder import Folder
@@ -22,7 +21,7 @@ def run(
     comm, folder = communicators.world(), Folder(out)
     with comm.ending_together():
         stored, damage = comm.on_root(folder.newest)
-        planned = comm.agree(lambda: plan(request, own, stored))
+        planned = comm.agree(lambda: own.plan(request, stored))
         comm.require_same(out=str(folder.path))
         from hpcnqs.runner.execute import execute
 
@@ -47,7 +46,7 @@ def measure(
         stored, damage = comm.on_root(folder.newest)
         request = comm.agree(lambda: _more(folder, stored, samples, observables, own, hidden))
         assert stored is not None
-        planned = replace(comm.agree(lambda: plan(request, own, stored)), given=stored.given)
+        planned = comm.agree(lambda: own.plan(request, stored))
         from hpcnqs.runner.execute import execute
 
         return execute(planned, own, comm, folder, stored, damage, watcher, stop)
@@ -72,4 +71,12 @@ def _more(
         complete = stored.outcome and not (observables or own.observables or hidden)
         samples = config.measure.samples * (2 if complete and not config.sampling.exact else 1)
     wanted = {"samples": samples, "observables": [*config.measure.observables, *observables]}
-    return read(stored.config, {"measure": wanted | {"hidden": hidden or config.measure.hidden}})
+    request = read(stored.config, {"measure": wanted | {"hidden": hidden or config.measure.hidden}})
+    return replace(request, chosen=tuple(stored.given))
+
+
+def forget_compiled() -> None:
+    """Between the runs of one process, which would otherwise keep every step's machine code."""
+    import jax
+
+    jax.clear_caches()

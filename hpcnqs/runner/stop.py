@@ -14,6 +14,7 @@ class Stop:
     def install(self) -> None:
         for number in SIGNALS:
             signal.signal(number, self._handle)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # a job starts with some held back
 
     def _handle(self, number: int, frame: object) -> None:
         self.signal = signal.Signals(number).name

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ _USER_BLOCK = 512  # HDF5 skips these bytes, so they can hold the checksum of al
 
 def replace(path: Path, content: bytes, durable: bool = True) -> None:
     """Put content under a name in one step. A failure leaves the old file as it was."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -37,21 +38,33 @@ def replace(path: Path, content: bytes, durable: bool = True) -> None:
             os.close(folder)
 
 
-def _seal(body: bytes) -> bytes:
-    return f"hpcnqs sha256 {hashlib.sha256(body).hexdigest()}\n".encode().ljust(_USER_BLOCK, b"\0")
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(memoryview(content)[_USER_BLOCK:]).hexdigest()
 
 
-def write(path: Path, tree: Mapping[str, Any]) -> None:
+def _seal(checksum: str) -> bytes:
+    return f"hpcnqs sha256 {checksum}\n".encode().ljust(_USER_BLOCK, b"\0")
+
+
+def seal_of(path: Path) -> str | None:
+    """The checksum of a whole file, and None for a damaged one."""
+    checksum = _checksum(content := path.read_bytes())
+    return checksum if content[:_USER_BLOCK] == _seal(checksum) else None
+
+
+def write(path: Path, tree: Mapping[str, Any]) -> str:
     """Mappings become groups, arrays datasets, and other values attributes in JSON.
 
     The file is built in memory, so the HDF5 library never meets a full disk or a lock.
+    Returns its checksum.
     """
     image = io.BytesIO()
     with h5py.File(image, "w", userblock_size=_USER_BLOCK, libver="v110", track_order=True) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         _put(file, tree)
-    body = image.getvalue()[_USER_BLOCK:]
-    replace(path, _seal(body) + body)
+    checksum = _checksum(content := image.getvalue())
+    replace(path, _seal(checksum) + content[_USER_BLOCK:])
+    return checksum
 
 
 def _put(group: h5py.Group, tree: Mapping[str, Any]) -> None:
@@ -66,15 +79,34 @@ def _put(group: h5py.Group, tree: Mapping[str, Any]) -> None:
 
 def read(path: Path) -> dict[str, Any]:
     content = path.read_bytes()
-    if content[:_USER_BLOCK] != _seal(content[_USER_BLOCK:]):
+    if content[:_USER_BLOCK] != _seal(_checksum(content)):
         raise DamagedFileError(f"{path} is damaged: it does not match its checksum")
     with h5py.File(io.BytesIO(content), "r") as file:
-        if (version := file.attrs["format_version"]) > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade hpcnqs."
-            )
+        _check_version(path, file.attrs["format_version"])
         return _get(file)
+
+
+def _check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{FORMAT_VERSION}. Upgrade hpcnqs."
+        )
+
+
+def write_json(path: Path, tree: Mapping[str, Any]) -> None:
+    replace(path, json.dumps({"format_version": FORMAT_VERSION, **tree}).encode())
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        tree = json.loads(path.read_bytes())
+        _check_version(path, tree["format_version"])
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, KeyError, TypeError):
+        raise DamagedFileError(f"{path} is damaged. Delete it; the runs do not need it.") from None
+    return tree
 
 
 def _get(group: h5py.Group) -> dict[str, Any]:

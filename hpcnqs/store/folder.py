@@ -1,6 +1,7 @@
 """A run's folder: its last two checkpoints, its result, and what it is doing now."""
 
 import contextlib
+import errno
 import json
 import os
 import re
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcnqs.errors import DamagedFileError, InputError, RunError
-from hpcnqs.store import files, lock
+from hpcnqs.store import digest, files, lock
 from hpcnqs.store.records import Record
 
 
@@ -17,13 +18,16 @@ class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self.result = self.path / "result.h5"
-        self._status = self.path / "status.json"
+        self.status_file = self.path / "status.json"
         self._lock = lock.Lock(self.path / "lock")
 
     def checkpoints(self) -> dict[int, Path]:
         """By serial number, newest first."""
         names = (re.fullmatch(r"checkpoint-(\d+)\.h5", p.name) for p in self.path.glob("*.h5"))
         return dict(sorted(((int(n[1]), self.path / n[0]) for n in names if n), reverse=True))
+
+    def saved(self) -> list[Path]:
+        return [*[self.result] * self.result.exists(), *self.checkpoints().values()]
 
     def newest(self) -> tuple[Record | None, list[str]]:
         """The latest whole record, and a note on each damaged file that it stands in for."""
@@ -68,7 +72,10 @@ class Folder:
         return lock.is_held(self._lock.path)
 
     def exists(self) -> bool:
-        return self._lock.path.exists() or self.result.exists() or bool(self.checkpoints())
+        try:
+            return self._lock.path.exists() or self.status_file.exists() or bool(self.saved())
+        except OSError as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
@@ -78,39 +85,43 @@ class Folder:
                 stack.enter_context(self._lock.held())
             except OSError as error:
                 raise InputError(f"cannot use {self.path} as a folder: {error.strerror}") from None
-            for partial in self.path.glob(".*.partial"):
-                partial.unlink(missing_ok=True)
+            for name in ("checkpoint-*", self.result.name, self.status_file.name, digest.NAME):
+                for partial in self.path.glob(f".{name}.*.partial"):
+                    partial.unlink(missing_ok=True)
             yield
 
     def save(self, record: Record) -> None:
         """Write a checkpoint, and only then drop all but the one that the record came from."""
         previous, existing = record.serial, self.checkpoints()
         record.serial = max([previous, *existing]) + 1
-        self._write(self.path / f"checkpoint-{record.serial:06d}.h5", record)
-        for serial, path in existing.items():
-            if serial != previous:
-                path.unlink(missing_ok=True)
+        older = [path for serial, path in existing.items() if serial != previous]
+        self._write(self.path / f"checkpoint-{record.serial:06d}.h5", record, older)
 
     def save_result(self, record: Record) -> None:
-        self._write(self.result, record)
+        self._write(self.result, record, [])
 
-    def _write(self, path: Path, record: Record) -> None:
+    def _write(self, path: Path, record: Record, superseded: list[Path]) -> None:
         try:
             self._lock.check()
-            files.write(path, record.to_tree())
+            seal = files.write(path, record.to_tree())
+            for each in superseded:
+                each.unlink(missing_ok=True)
+            digest.write(record, path, seal, self.saved())
         except OSError as error:
-            raise RunError(
+            failure = RunError(
                 f"cannot write {path}: {error.strerror}. Everything saved before is whole; "
                 "run again to resume."
-            ) from None
+            )
+            failure.transient = error.errno not in (errno.ENOSPC, errno.EDQUOT)
+            raise failure from None
 
     def report(self, **status: Any) -> None:
         """Tell readers what is going on. Nothing depends on it, so a failure stops nothing."""
         with contextlib.suppress(OSError):
-            files.replace(self._status, json.dumps(status).encode(), durable=False)
+            files.replace(self.status_file, json.dumps(status).encode(), durable=False)
 
     def status(self) -> dict[str, Any]:
         try:
-            return json.loads(self._status.read_text())
+            return json.loads(self.status_file.read_text())
         except (OSError, ValueError):
             return {}

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from hpcnqs.errors import InputError
+from hpcnqs.errors import HpcnqsError, InputError, transient
 
 BEAT_SECONDS = 5.0
 _SILENT_BEATS = 6  # after which a holder on another host counts as dead
@@ -49,16 +49,19 @@ def is_held(path: Path) -> bool:
 
 
 class Lock:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, patience: float = 2.0) -> None:
+        """Some patience is always needed, since `show` takes the lock for an instant."""
+        self.path, self._patience = path, patience
         self.signature = f"process {os.getpid()} on {socket.gethostname()}"
 
-    def _busy(self) -> InputError:
+    def _busy(self) -> HpcnqsError:
         holder = self.path.read_text() or "another process"
-        return InputError(f"{self.path.parent} is in use by {holder}. Stop it, or change --out.")
+        return transient(
+            InputError(f"{self.path.parent} is in use by {holder}. Stop it, or change --out.")
+        )
 
     def _acquire(self, file: IO[str]) -> None:
-        deadline = time.monotonic() + 2  # `show` takes the lock for an instant
+        deadline = time.monotonic() + self._patience
         while (granted := _flock(file, fcntl.LOCK_EX)) is False:
             if time.monotonic() > deadline:
                 raise self._busy()

@@ -2,7 +2,6 @@ import io
 import json
 import subprocess
 import sys
-import tomllib
 import zipfile
 from importlib import resources
 from shutil import copy, copytree, ignore_patterns
@@ -10,7 +9,10 @@ from shutil import copy, copytree, ignore_patterns
 import pytest
 
 from hpcnqs.cli import progress
-from hpcnqs.config import read, resolve
+from hpcnqs.cluster.estimate import estimate
+from hpcnqs.cluster.site import Site, read_site
+from hpcnqs.cluster.tasks import tasks
+from hpcnqs.config import read
 from tests import support
 
 WORKFLOWS = [f for f in resources.files("hpcnqs.workflows").iterdir() if f.name.endswith(".toml")]
@@ -97,9 +99,11 @@ def test_doctor_and_bench_print_tables():
 
 
 @pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda file: file.name)
-def test_each_shipped_workflow_is_a_valid_config(workflow):
-    given = tomllib.loads(workflow.read_text())
-    assert given["model"]["L"] == resolve(read(given)).model.L
+def test_each_shipped_workflow_is_valid(workflow):
+    if workflow.name.startswith("site-"):
+        assert read_site(workflow).resources(18).nodes == 4
+    else:
+        assert estimate(tasks(read(workflow), None), Site())["core_hours"] > 0
 
 
 def test_a_terminal_gets_a_bar_with_the_time_remaining(monkeypatch):

@@ -61,8 +61,9 @@ def test_checkpoints_of_every_phase_resume_to_the_same_bits(tmp_path, monkeypatc
     saved, write = [], files.write
 
     def keeping(path, tree):
-        write(path, tree)
+        seal = write(path, tree)
         saved.append((path.name, path.read_bytes()))
+        return seal
 
     with monkeypatch.context() as patch:
         patch.setattr(files, "write", keeping)
@@ -102,7 +103,7 @@ def test_a_full_disk_and_a_damaged_checkpoint_lose_nothing(tmp_path, undisturbed
     fsync = os.fsync
 
     def filling(descriptor):
-        if (tmp_path / ".checkpoint-000008.h5.partial").exists():
+        if any(tmp_path.glob(".checkpoint-000008.h5.*")):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         fsync(descriptor)
 

@@ -1,13 +1,13 @@
 """Decide what a request means for a folder: a new run, a grown one, or one to continue."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hpcnqs.config import Config, Request, compare, resolve
+from hpcnqs.config import Config, Request, compare, defaults, resolve
 from hpcnqs.errors import InputError
-from hpcnqs.runner.own import Own
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
 
@@ -22,48 +22,44 @@ class Plan:
     source_path: Path | None = None
 
 
-def plan(request: Request, own: Own, stored: Record | None) -> Plan:
-    request = _naming_own(request, own)
+def plan(
+    request: Request, stored: Record | None, mark: Callable[[Config], Config] = lambda c: c
+) -> Plan:
+    """`mark` adds to a config what only Python knows."""
     given = compare.given_keys(request)
     if stored is not None:
         try:
             config = resolve(request, compare.former_defaults(stored.config, stored.given))
         except InputError:  # they may only not fit another calculation, whose difference is next
             config = resolve(request)
-        return Plan(_continuing(stored, with_fingerprint(config, own)), given)
+        return Plan(_continuing(stored, mark(config)), given)
     start = request.given.get("start")
     if not isinstance(start, dict) or not isinstance(start.get("run"), str):
-        return Plan(with_fingerprint(resolve(request), own), given)
+        return Plan(mark(resolve(request)), given)
     path = request.base / os.path.expanduser(start["run"])  # noqa: PTH111  (never raises)
     source = _source(path)
-    old = source.config
+    planned = grown(request, source.config)
+    if (prior := planned.config.ansatz.prior) not in ("auto", source.state.prior):
+        raise InputError(
+            f"start.run: the state of {start['run']} does not fit ansatz.prior = {prior}. "
+            f"Valid choices: auto, {source.state.prior}"
+        )
+    return replace(planned, config=mark(planned.config), source=source, source_path=path.resolve())
+
+
+def grown(request: Request, old: dict[str, Any]) -> Plan:
+    """For a run that grows from one with the effective config `old`."""
     ansatz = {key: old["ansatz"][key] for key in (*_KEPT_IN_GROWING, "layers", "momentum_factor")}
     config = resolve(request, {"ansatz": ansatz})
     if old["model"]["L"] == config.model.L:
         config = resolve(request, {"ansatz": ansatz | {"window": old["ansatz"]["window"]}})
-    _check_growth(config, source)
-    return Plan(with_fingerprint(config, own), given, source, path.resolve())
+    _check_growth(config, Config.model_validate(old))
+    return Plan(config, compare.given_keys(request))
 
 
-def _naming_own(request: Request, own: Own) -> Request:
-    given = dict(request.given)
-    for table, passed in (("model", own.hamiltonian), ("ansatz", own.module)):
-        if passed is not None and isinstance(settings := given.get(table, {}), dict):
-            if settings.get("name", "custom") != "custom":
-                raise InputError(f"{table}.name: leave it out or write 'custom' to use your own")
-            given[table] = settings | {"name": "custom"}
-    return replace(request, given=given)
-
-
-def with_fingerprint(config: Config, own: Own) -> Config:
-    """Make a user's Hamiltonian part of the config, so that a changed one cannot resume."""
-    if own.hamiltonian is None:
-        return config
-    from hpcnqs.physics.operators import UserOperator
-
-    operator = UserOperator(own.hamiltonian, "hamiltonian", config.model.L, config.sector.sz)
-    model = config.model.model_copy(update={"fingerprint": operator.fingerprint()})
-    return config.model_copy(update={"model": model})
+def is_complete(config: Config, stored: Record) -> bool:
+    asked = config.as_dict()
+    return bool(stored.outcome) and all(asked[t] == stored.config[t] for t in ("stages", "measure"))
 
 
 def _continuing(stored: Record, asked: Config) -> Config:
@@ -99,8 +95,7 @@ def _source(path: Path) -> Record:
     return record
 
 
-def _check_growth(config: Config, source: Record) -> None:
-    old = Config.model_validate(source.config)
+def _check_growth(config: Config, old: Config) -> None:
     faults = [
         f"ansatz.{key} = {getattr(config.ansatz, key)}. Valid choice: {getattr(old.ansatz, key)}"
         for key in _KEPT_IN_GROWING
@@ -115,9 +110,10 @@ def _check_growth(config: Config, source: Record) -> None:
     ):
         larger = " or more" * (old.ansatz.name == "vit")
         faults.append(f"model.L = {config.model.L}. Valid choices: {old.model.L}{larger}")
-    if config.ansatz.prior not in ("auto", source.state.prior):
+    priors = defaults.priors(old)
+    if config.ansatz.prior not in ("auto", *priors) and not old.start.run:
         faults.append(
-            f"ansatz.prior = {config.ansatz.prior}. Valid choices: auto, {source.state.prior}"
+            f"ansatz.prior = {config.ansatz.prior}. Valid choices: auto, {', '.join(priors)}"
         )
     if faults:
         raise InputError(

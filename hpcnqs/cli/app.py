@@ -1,0 +1,48 @@
+"""What the commands share. Each imports the rest when it runs, so that errors come quickly."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+app = typer.Typer(
+    help="Ground and excited states of frustrated magnets with neural wave functions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in model.J=0.76."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(metadata.version("hpcnqs"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def emit(document: Any, as_json: bool, for_people: Callable[[Any], str]) -> None:
+    from hpcnqs.store import digest
+
+    # Indenting is slow, and a list may hold thousands of runs.
+    indent = None if isinstance(document, list) else 2
+    print(digest.as_json(document, indent) if as_json else for_people(document), flush=True)

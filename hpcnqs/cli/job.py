@@ -1,0 +1,54 @@
+"""What a Slurm job calls: `run BATCH` on each rank, then `conclude BATCH STATUS` in its script."""
+
+import os
+import sys
+
+from hpcnqs import comm, launcher
+from hpcnqs.cli import progress
+from hpcnqs.cli.main import exit_status
+from hpcnqs.cluster import requeue
+from hpcnqs.cluster.batch import Batch, Slot
+from hpcnqs.errors import HpcnqsError, Stopped, say
+from hpcnqs.runner.stop import Stop
+
+
+def run(folder: str, number: int) -> None:
+    (stop := Stop()).install()
+    with exit_status():
+        slot = Slot(Batch(folder), number)
+        try:
+            _run(slot, stop)
+        except HpcnqsError as error:
+            if comm.rank() == 0:
+                phase = "stopped" if isinstance(error, Stopped) else "failed"
+                slot.write("said", phase="crashed" if error.transient else phase, reason=str(error))
+            raise
+
+
+def _run(slot: Slot, stop: Stop) -> None:
+    from hpcnqs.cli.sweeps import run_task
+
+    if launcher.detect().tasks > 1:
+        slot.write("said", phase="joining")  # a wrong plugin can kill us inside MPI_Init
+    world = comm.world()
+    world.on_root(lambda: _begin(slot))
+    run_task(slot.batch.campaign, slot.task, progress.Lines(), stop)
+    world.on_root(lambda: slot.write("said", phase="finished"))
+
+
+def _begin(slot: Slot) -> None:
+    if slot.batch.cancelled.exists():
+        raise Stopped(f"cancelled before it began ({slot.batch.cancelled})")
+    slot.write("said", phase="running")
+    say(f"starting on {launcher.detect().tasks} rank(s), for {slot.task.name}")
+
+
+if __name__ == "__main__":
+    action, path, *status = sys.argv[1:]
+    index = int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))
+    if action == "run":
+        run(path, index)
+    else:
+        with exit_status():
+            state = requeue.conclude(Slot(Batch(path), index), int(status[0]))
+        sys.exit({"finished": 0, "failed": 1}.get(state, Stopped.status))

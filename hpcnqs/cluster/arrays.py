@@ -1,0 +1,45 @@
+"""Group tasks into arrays, and order those so that chains and the cap on concurrent runs hold."""
+
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hpcnqs.cluster.tasks import Task
+
+
+@dataclass(frozen=True)
+class Array:
+    tasks: list[Task]
+    at_once: int
+    after: frozenset[int | str]  # earlier arrays by their place in the list, live ones by job id
+
+
+def arrays(
+    tasks: Sequence[Task], live: Mapping[str, str], size: int, cap: int | None
+) -> list[Array]:
+    """`live` gives the array id of each run that is already queued.
+
+    An array holds one lattice size and one link of the chains, so its runs take about equally
+    long, and a run that waits for its neighbour's whole array loses little.
+    """
+    groups, link = defaultdict(list), dict[str | None, int]()
+    for task in tasks:
+        link[task.name] = link.get(task.after, -1) + 1
+        groups[link[task.name], task.config["model"]["L"]].append(task)
+    # Each of `cap` places passes from an array to one that waits for it.
+    busy = min(len(live), cap or 0)
+    places = deque[frozenset[int | str]]([frozenset()] * ((cap or 0) - busy))
+    places += [frozenset(live.values())] * busy
+    where = dict[str | None, int | str](live.items())
+    found: list[Array] = []
+    for _, group in sorted(groups.items()):
+        for start in range(0, len(group), size):
+            members = group[start : start + size]
+            at_once = min(len(members), cap or size)
+            after = {where[task.after] for task in members if task.after in where}
+            if cap:
+                after.update(*(places.popleft() for _ in range(at_once)))
+                places += [frozenset({len(found)})] * at_once
+            where |= {task.name: len(found) for task in members}
+            found.append(Array(members, at_once, frozenset(after)))
+    return found

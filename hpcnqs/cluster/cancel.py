@@ -1,0 +1,35 @@
+"""Take a sweep's jobs out of the queue, letting those that run save first."""
+
+import time
+from collections.abc import Callable
+
+from hpcnqs.cluster import slurm
+from hpcnqs.cluster.batch import batches, queue
+from hpcnqs.store.campaign import Campaign
+
+_POLL_SECONDS = 2.0
+
+
+def cancel(campaign: Campaign, patience: float, say: Callable[[str], None]) -> None:
+    campaign.names()  # refuses a folder that is no sweep
+    with campaign.claimed():
+        first = [each for each in queue(batches(campaign)) if each.live]
+        affected = list({each.slot.batch: None for each in first})
+        for batch in affected:
+            batch.cancelled.touch()  # its jobs look for this before they start or requeue
+        say(f"cancelling {len(first)} job(s); those that run will save first")
+        deadline = time.monotonic() + patience
+        # Again and again, since a job may be starting or requeuing at any moment.
+        while jobs := [each.job for each in queue(affected) if each.job and each.live]:
+            if waiting := [job.id for job in jobs if job.waiting]:
+                slurm.call("scancel", "--state=PENDING", *waiting)
+            if running := [job.id for job in jobs if not job.waiting]:
+                if time.monotonic() > deadline:
+                    say(f"{len(running)} job(s) did not save in time, and lose their latest steps")
+                    slurm.output("scancel", *running)
+                    return
+                slurm.call("scancel", "--signal=USR2", *running)
+            time.sleep(_POLL_SECONDS)
+        for batch in affected:
+            batch.cancelled.unlink()
+        say("all have stopped; submit again to resume")

@@ -1,0 +1,75 @@
+"""After a job's ranks have ended: say how, and requeue the task if it should go on."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from hpcnqs.cluster import slurm
+from hpcnqs.cluster.batch import Slot
+from hpcnqs.cluster.tasks import progress
+from hpcnqs.errors import RunError, say
+from hpcnqs.store.summary import glance
+
+T = TypeVar("T")
+_PAUSES = (1, 3, 10, 30, 60, 120)
+# Starts in a row that may save no further work. Pre-emption is not the run's fault.
+_IDLE_STARTS = {"signalled": 8, "crashed": 3}
+_NO_MPI = (
+    "MPI did not start under srun. Set `mpi` in the site file to the plugin that your MPI needs: "
+    "'pmix' for Open MPI, 'pmi2' for MPICH"
+)
+
+
+def conclude(slot: Slot, status: int) -> str:
+    """`status` is srun's. Returns the new state, unless the requeue ends this process first."""
+    summary, before = glance(slot.batch.campaign.folder(slot.task.name)), slot.note("end")
+    reached = progress(summary)
+    idle = before.get("idle", []) if reached == before.get("reached", slot.task.reached) else None
+    job = _patiently(slurm.this_job)
+    kind, reason = classify(status, slot.note("said"), summary, job, first=not before)
+    idle = [] if idle is None else [*idle, kind]
+    state = "queued" if kind in _IDLE_STARTS else kind
+    if slot.batch.cancelled.exists() and state == "queued":
+        state, reason = "stopped", "cancelled"
+    elif state == "queued" and idle.count(kind) >= _IDLE_STARTS[kind]:
+        state, reason = (
+            "failed",
+            f"{len(idle)} starts in a row saved no further work; the last: {reason}",
+        )
+    slot.write("end", state=state, reason=reason, reached=reached, idle=idle)
+    slot.file("said").unlink(missing_ok=True)
+    say(f"job {job.id}: {'requeued' if state == 'queued' else state}{reason and ': '}{reason}")
+    if state == "queued":
+        _patiently(lambda: slurm.output("scontrol", "requeue", job.id))
+    return state
+
+
+def classify(
+    status: int, said: dict[str, Any], summary: dict[str, Any], job: slurm.Job, first: bool
+) -> tuple[str, str]:
+    """A final state or a key of `_IDLE_STARTS`, with its cause."""
+    phase = said.get("phase")
+    if status == 0 or phase == "finished":
+        return "finished", ""
+    if phase == "failed":  # hpcnqs itself gave up, and would again
+        return "failed", said["reason"]
+    if job.reason == "TimeLimit":
+        return "signalled", "it hit the time limit"
+    if job.state != "RUNNING":
+        return "stopped", "Slurm ended the job: it was cancelled or pre-empted, or lost a node"
+    if phase == "stopped":
+        return "signalled", said["reason"]
+    if phase == "joining" and first:
+        return "failed", _NO_MPI
+    known = summary["reason"] if summary["state"] == "failed" else None
+    return "crashed", said.get("reason") or known or f"srun exited with status {status}"
+
+
+def _patiently(ask: Callable[[], T]) -> T:
+    """A busy controller times out, above all when a whole array meets its limit at once."""
+    for pause in _PAUSES:
+        with contextlib.suppress(RunError):
+            return ask()
+        time.sleep(pause)
+    return ask()

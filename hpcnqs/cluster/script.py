@@ -1,0 +1,102 @@
+"""The shell of a job, which both launchers share."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpcnqs.cluster.site import Resources
+
+LAUNCH, CONCLUDE = "launch", "conclude $?"
+_FUNCTIONS = """
+# Starts Python once a rank. Signals wait until hpcnqs can handle them: they would kill a starting
+# interpreter. A step that never began is tried again, since after a node failure a stale PMIx
+# socket blocks the requeued job's first step.
+launch() {
+    local said="$batch/${SLURM_ARRAY_TASK_ID:-0}.said" status
+    rm -f "$said"
+    for _ in 1 2 3; do
+        "${srun[@]}" "$python" -ISc 'import os, signal as s, sys
+s.pthread_sigmask(s.SIG_BLOCK, {s.SIGUSR1, s.SIGUSR2})
+os.execv(sys.executable, [sys.executable, "-P", *sys.argv[1:]])' "$@"
+        status=$?
+        [ $status = 0 ] || [ -e "$said" ] || [ -n "$ending" ] && break
+    done
+    return $status
+}
+
+# Records the outcome, and requeues this one task if it should go on.
+conclude() { "$python" -P -m hpcnqs.cli.job conclude "$batch" "$1"; }
+
+# On TERM, give the ranks ten seconds to save, and then conclude before Slurm's KILL comes.
+ending=
+trap 'ending=yes' TERM
+alive() { kill -0 $$ 2>/dev/null; }
+(trap 'sleep 10; alive && conclude 143; exit' TERM; while alive; do sleep 1; done) &
+"""
+
+
+@dataclass(frozen=True)
+class Script:
+    folder: Path  # the batch's
+    tasks: int
+    at_once: int
+    resources: Resources
+    python: str
+    submitted_in: Path
+
+    def options(self) -> dict[str, Any]:
+        name = {"job-name": self.folder.parent.parent.name}
+        return (
+            name
+            | self.resources.options()
+            | {
+                "chdir": str(self.folder),
+                "output": "%a.log" if self.tasks > 1 else "0.log",
+                "open-mode": "append",
+                "requeue": True,
+            }
+        )
+
+    def before(self) -> list[str]:
+        return [
+            f"cd {shlex.quote(str(self.submitted_in))}",
+            *self.resources.setup,
+            "set +eu",
+            "",
+            f"python={shlex.quote(self.python)}",
+            f"batch={shlex.quote(str(self.folder))}",
+            f"srun=({shlex.join(self._srun())})",
+            *_FUNCTIONS.splitlines(),
+        ]
+
+    def _srun(self) -> list[str]:
+        plugin = [f"--mpi={self.resources.mpi}"] if self.resources.mpi else []
+        cpus = f"--cpus-per-task={self.resources.cpus_per_task}"
+        return ["srun", "--kill-on-bad-exit", "--export=ALL", cpus, *plugin]
+
+    def text(self) -> str:
+        array = {"array": f"0-{self.tasks - 1}%{self.at_once}"} if self.tasks > 1 else {}
+        directives = [
+            f"#SBATCH --{key}" if value is True else f"#SBATCH --{key}={_directive(value)}"
+            for key, value in (self.options() | array).items()
+        ]
+        return "\n".join(
+            [
+                "#!/bin/bash",
+                "# Task i runs entry i of tasks.json. Edit the resources freely, and submit with",
+                "# sbatch. Keep --chdir: hpcnqs finds its jobs in the queue by it.",
+                *directives,
+                "",
+                *self.before(),
+                "",
+                f'{LAUNCH} -m hpcnqs.cli.job run "$batch"',
+                CONCLUDE,
+                "",
+            ]
+        )
+
+
+def _directive(value: Any) -> str:
+    """sbatch takes quotes as a shell does, but a backslash escapes inside them too."""
+    return shlex.quote(str(value).replace("\\", "\\\\"))

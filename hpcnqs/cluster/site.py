@@ -1,0 +1,154 @@
+"""Site files: where and on what a run is computed."""
+
+import datetime
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from hpcnqs.config.read import load
+from hpcnqs.config.resolve import validate
+from hpcnqs.config.schema import Count, Int, Table
+from hpcnqs.errors import InputError
+
+_OWN_KEYS = {"partition": "partition", "account": "account", "nodes": "nodes", "time": "time"}
+_OWN_KEYS |= {"ntasks": "tasks_per_node", "ntasks-per-node": "tasks_per_node"}
+_OWN_KEYS |= {"cpus-per-task": "cpus_per_task", "signal": "warning_seconds"}
+_RESERVED = (
+    "array",
+    "chdir",
+    "dependency",
+    "output",
+    "error",
+    "open-mode",
+    "no-requeue",
+    "wrap",
+    "clusters",
+)
+_GPU_OPTIONS = {"gpus", "gpus-per-node", "gpus-per-task"}
+
+
+def _time(value: Any) -> Any:
+    """TOML reads 90 as a number, and 04:00:00 as a time of day."""
+    return str(value) if type(value) in (int, datetime.time) else value
+
+
+Lines = Annotated[list[str], BeforeValidator(lambda v: v.splitlines() if isinstance(v, str) else v)]
+
+
+class Resources(Table):
+    partition: str | None = None
+    account: str | None = None
+    nodes: Count = 1
+    tasks_per_node: Count | None = None
+    gpus_per_node: Annotated[Int, Field(ge=0)] = 0
+    cpus_per_task: Count = 1
+    time: Annotated[str, BeforeValidator(_time)] | None = None
+    warning_seconds: Annotated[Int, Field(ge=1, le=65535)] | None = None
+    mpi: str | None = None
+    setup: Lines = []
+    sbatch: dict[str, Any] = {}
+    memory_gb: Annotated[float, Field(gt=0)] | None = None  # of one rank
+    gflops: Annotated[float, Field(gt=0)] | None = None  # of one rank
+
+    @property
+    def ranks_per_node(self) -> int:
+        return self.tasks_per_node or self.gpus_per_node or 1
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.ranks_per_node
+
+    @property
+    def warning(self) -> int:
+        """Seconds before the time limit at which a run is told to save."""
+        limit = _seconds(self.time) if self.time else None
+        return self.warning_seconds or (min(600, max(limit // 6, 1)) if limit else 600)
+
+    def options(self) -> dict[str, Any]:
+        """For sbatch, by their long names."""
+        own = {key.replace("_", "-"): value for key, value in self.sbatch.items()}
+        gres = [*filter(None, str(own.pop("gres", "")).split(","))]
+        asked = _GPU_OPTIONS & own.keys() or any(each.startswith("gpu") for each in gres)
+        gres += [f"gpu:{self.gpus_per_node}"] * (self.gpus_per_node > 0 and not asked)
+        options = {
+            "partition": self.partition,
+            "account": self.account,
+            "nodes": self.nodes,
+            "ntasks-per-node": self.ranks_per_node,
+            "cpus-per-task": self.cpus_per_task,
+            "gres": ",".join(gres) or None,
+            "time": self.time,
+            "signal": f"USR2@{self.warning}",
+        } | own
+        return {
+            key: value for key, value in options.items() if value is not None and value is not False
+        }
+
+
+class Site(Resources):
+    max_concurrent: Count | None = None
+    max_queued: Count | None = None
+    from_size: dict[str, Resources] = {}
+
+    def resources(self, L: int) -> Resources:
+        """With each `[from_size.N]` up to this L laid over the rest, in order of N."""
+        tree = self.model_dump(include=set(Resources.model_fields))
+        for size in sorted(self.from_size, key=int):
+            if int(size) <= L:
+                changes = self.from_size[size].model_dump(exclude_unset=True)
+                tree |= changes | {"sbatch": tree["sbatch"] | changes.get("sbatch", {})}
+        return Resources(**tree)
+
+
+def read_site(path: Path | None) -> Site:
+    if path is None:
+        return Site()
+    tree = load(path)
+    try:
+        site = validate(Site, tree)
+        for size in site.from_size:
+            if not re.fullmatch(r"[0-9]+", size):
+                raise InputError(f"from_size.{size}: name the table for an L, as in [from_size.14]")
+        for L in (0, *map(int, site.from_size)):
+            _check(site.resources(L))
+    except InputError as error:
+        raise InputError(f"in the site file {path}:\n{error}") from None
+    return site
+
+
+def _seconds(time: str) -> int | None:
+    """A time limit as Slurm spells it; None for no limit."""
+    if time.lower() in ("unlimited", "infinite"):
+        return None
+    if not (parts := re.fullmatch(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})", time)):
+        raise InputError(
+            f"time: write it as Slurm does, such as '1-12:00:00' or '90', not {time!r}"
+        )
+    numbers = [int(n) for n in parts[2].split(":")]
+    units = (3600, 60, 1) if parts[1] or len(numbers) == 3 else (60, 1)
+    return 86400 * int(parts[1] or 0) + sum(n * u for n, u in zip(numbers, units, strict=False))
+
+
+def _check(resources: Resources) -> None:
+    if resources.gpus_per_node not in (0, resources.ranks_per_node):
+        raise InputError("tasks_per_node: must equal gpus_per_node, since each rank takes one GPU")
+    counted = re.search(r"\bgpu[^,]*:([0-9]+)(,|$)", resources.options().get("gres", ""))
+    if counted and int(counted[1]) != resources.ranks_per_node:
+        raise InputError(
+            f"sbatch.gres: each rank takes one GPU, so set gpus_per_node = {counted[1]}"
+        )
+    if resources.time and 0 < (_seconds(resources.time) or 0) <= resources.warning:
+        raise InputError(f"warning_seconds: must be shorter than time = {resources.time}")
+    for key, value in resources.sbatch.items():
+        name = key.replace("_", "-")
+        if name in _OWN_KEYS:
+            raise InputError(f"sbatch.{name}: set {_OWN_KEYS[name]} above [sbatch] instead")
+        if name in _RESERVED:
+            raise InputError(f"sbatch.{name}: hpcnqs would lose track of its jobs with this option")
+        if not re.fullmatch(r"[a-z][a-z0-9-]+", name) or not isinstance(value, str | int | float):
+            raise InputError(f"sbatch.{key}: write a long option without dashes, as in mem = '8G'")
+    for key, value in (resources.options() | {"mpi": resources.mpi or ""}).items():
+        if not str(value).isprintable():
+            raise InputError(f"{key}: must be one line of text, not {value!r}")

@@ -1,0 +1,88 @@
+"""Every run of a sweep: what its folder holds, and what Slurm and its last job say of it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from hpcnqs.cluster.batch import Slot, Submitted, batches, queue
+from hpcnqs.errors import InputError, RunError
+from hpcnqs.store.campaign import Campaign
+from hpcnqs.store.digest import describe
+from hpcnqs.store.folder import Folder
+from hpcnqs.store.summary import summarise
+
+
+def status(
+    campaign: Campaign, warn: Callable[[str], None], names: Sequence[str] | None = None
+) -> list[dict[str, Any]]:
+    names, points, submitted = names or campaign.names(), campaign.points(), batches(campaign)
+    latest = {
+        task.name: Submitted(Slot(batch, number), None)
+        for batch in submitted
+        for number, task in enumerate(batch.tasks)
+    }
+    try:
+        for each in queue(submitted):
+            known = latest[each.slot.task.name]
+            if each.live or (each.slot == known.slot and not known.live):
+                latest[each.slot.task.name] = each
+    except RunError as error:
+        warn(f"only the folders are shown, since {error}")
+        latest = {}
+    rows = []
+    for name in names:
+        folder = campaign.folder(name)
+        summary = {"path": str(folder.path), "name": name} | campaign.glance(name, points.get(name))
+        if name in latest:
+            summary |= _from_job(latest[name], summary, folder.status_file)
+        rows.append(summary)
+    return rows
+
+
+def of_run(path: Path, warn: Callable[[str], None]) -> dict[str, Any]:
+    """One run, from its own files. Only one that has not finished needs its sweep and Slurm."""
+    folder, path = Folder(path), path.resolve()
+    summary = summarise(folder)[0] if folder.exists() else describe(None)
+    if summary["state"] != "finished":
+        for campaign, name in ((Campaign(path), "."), (Campaign(path.parent), path.name)):
+            if name in campaign.points():
+                return status(campaign, warn, [name])[0]
+    if not folder.exists():
+        hint = "; it is a sweep, so use `hpcnqs status`" * Campaign(path).manifest.exists()
+        raise InputError(f"{folder.path} holds no run{hint}")
+    return summary
+
+
+def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) -> dict[str, Any]:
+    slot, job = submitted
+    found: dict[str, Any] = {"job": job and job.id, "log": str(slot.file("log"))}
+    if job and job.live:
+        if not job.waiting:
+            return found | {"state": "running", "reason": None}
+        chained = job.reason == "Dependency" and slot.task.after
+        return found | {"state": "queued", "reason": f"after {chained}" if chained else job.reason}
+    if summary["state"] in ("finished", "running"):
+        return found
+    if not slot.file("log").exists():
+        if job and job.state not in ("CANCELLED", "COMPLETED"):
+            cause = (
+                f"its job could not start ({job.state}: {job.reason}); can the nodes write here?"
+            )
+            return found | {"state": "failed", "reason": cause}
+        gone = "its job left the queue before it started" if slot.batch.submitted.exists() else None
+        return found | {"reason": summary["reason"] or gone}
+    end, said = slot.note("end"), slot.note("said")  # `said` is gone once a job has concluded
+    if end and not said:
+        if end["state"] == "finished" or _written(status_file) > _written(slot.file("end")):
+            return found  # the run has gone on without this job
+        if end["state"] == "queued":
+            return found | {"state": "stopped", "reason": "it left the queue before it resumed"}
+        return found | {"state": end["state"], "reason": end["reason"]}
+    if job and job.state == "CANCELLED":
+        return found | {"state": "stopped", "reason": "cancelled"}
+    silent = f"its job ended without a word{f' ({job.state})' if job else ''}; see its log"
+    return found | {"state": "failed", "reason": said.get("reason", silent)}
+
+
+def _written(path: Path) -> float:
+    return path.stat().st_mtime if path.exists() else 0.0

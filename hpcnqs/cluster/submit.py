@@ -1,0 +1,159 @@
+"""Queue the runs of a sweep that are neither finished nor queued."""
+
+import os
+import pkgutil
+import re
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from hpcnqs.cluster import slurm
+from hpcnqs.cluster.arrays import Array, arrays
+from hpcnqs.cluster.batch import Batch, Submitted, batches, queue
+from hpcnqs.cluster.estimate import check_memory
+from hpcnqs.cluster.script import CONCLUDE, LAUNCH, Script
+from hpcnqs.cluster.site import Resources, Site
+from hpcnqs.cluster.tasks import Task, check_unchanged, tasks
+from hpcnqs.config import Request
+from hpcnqs.errors import InputError, RunError
+from hpcnqs.store.campaign import Campaign
+
+
+def submit(
+    request: Request, site: Site, out: Path, via: str | None, say: Callable[[str], None]
+) -> None:
+    """With no launcher in `via`, only write the scripts, and say the shell that submits them."""
+    campaign = Campaign(out)
+    if not str(campaign.path).isprintable() or {"%", "\\"} & set(str(campaign.path)):
+        raise InputError(f"--out: Slurm misreads a path with %, \\ or a line break: {out}")
+    _clean_environment(site)
+    wanted, cluster = tasks(request, campaign), slurm.Cluster()
+    resources = _accepted(wanted, site, cluster, campaign)
+    with campaign.claimed():
+        # The queue first: a run that finishes in between then counts as queued, not as missing.
+        live = {each.slot.task.name: each for each in queue(batches(campaign)) if each.live}
+        wanted = tasks(request, campaign)
+        due, held = _due(wanted, live, campaign, requeue_waiting=via is not None)
+        campaign.add({task.name: task.entry() for task in wanted if task.name not in live})
+        room = max((site.max_queued or len(wanted) + len(live)) - len(live), 0)
+        due, held = due[:room], held + len(due[room:])
+        finished = sum(task.finished and task.name not in live for task in wanted)
+        busy = len(wanted) - finished - len(due) - held
+        say(f"# {finished} finished, {busy} already queued or running, {len(due)} to submit")
+        if held:
+            say(f"# {held} held back by max_queued, or by a run outside Slurm; submit later")
+        ids = {name: each.job.array for name, each in live.items() if each.job}
+        _queue(
+            campaign, arrays(due, ids, cluster.array_size, site.max_concurrent), resources, via, say
+        )
+
+
+def _clean_environment(site: Site) -> None:
+    """An allocation's variables would change the new jobs' srun, and SBATCH_* beat a script."""
+    sizes = (0, *map(int, site.from_size))
+    options = {key for L in sizes for key in site.resources(L).options()}
+    options |= {"output", "error", "array-inx", "no-requeue", *["timelimit"] * ("time" in options)}
+    beaten = {f"SBATCH_{key.upper().replace('-', '_')}" for key in options}
+    for name in list(os.environ):
+        if name in beaten or re.match("SLURM_(?!CONF|CLUSTERS$)", name):
+            del os.environ[name]
+
+
+def _due(
+    wanted: Sequence[Task], live: dict[str, Submitted], campaign: Campaign, requeue_waiting: bool
+) -> tuple[list[Task], int]:
+    """The tasks to queue, and how many cannot be yet. Takes out of `live` those it replaces."""
+    for task in wanted:
+        if task.name in live:
+            check_unchanged(live[task.name].slot.task, task)
+    due: dict[str | None, Task] = {}
+    outside: set[str | None] = set()  # what Slurm cannot wait for
+    held = 0
+    for task in wanted:
+        job = live[task.name].job if task.name in live else None
+        if requeue_waiting and job and job.waiting and task.after in due:
+            slurm.output("scancel", job.id)  # it waits for its neighbour's previous job
+            del live[task.name]
+        if task.finished or task.name in live:
+            continue
+        if (running := campaign.folder(task.name).is_running()) or task.after in outside:
+            outside.add(task.name)
+            held += not running
+        else:
+            due[task.name] = task
+    return list(due.values()), held
+
+
+def _script(folder: Path, count: int, at_once: int, resources: Resources) -> Script:
+    return Script(folder, count, at_once, resources, sys.executable, Path.cwd())
+
+
+def _accepted(
+    wanted: Sequence[Task], site: Site, cluster: slurm.Cluster, campaign: Campaign
+) -> dict[int, Resources]:
+    """The resources for each lattice size, once the runs fit them and Slurm takes them."""
+    found: dict[int, Resources] = {}
+    for task in wanted:
+        if (L := task.config["model"]["L"]) not in found:
+            asked = site.resources(L)
+            found[L] = asked.model_copy(update={"mpi": cluster.mpi_plugin(asked.mpi, asked.ranks)})
+            slurm.check(_script(campaign.path / "jobs" / "0", 1, 1, found[L]).text())
+        check_memory(task, found[L])
+    return found
+
+
+def _queue(
+    campaign: Campaign,
+    grouped: Sequence[Array],
+    resources: dict[int, Resources],
+    via: str | None,
+    say: Callable[[str], None],
+) -> None:
+    ids: list[str] = []
+    for array in grouped:
+        batch, L = Batch.create(campaign, array.tasks), array.tasks[0].config["model"]["L"]
+        script = _script(batch.path, len(array.tasks), array.at_once, resources[L])
+        after = sorted(ids[each] if isinstance(each, int) else each for each in array.after)
+        dependency = ":".join(["afterany", *after]) if after else ""
+        if via == "submitit":
+            ids.append(_by_submitit(script, dependency))
+        else:
+            (path := batch.path / "job.sbatch").write_text(script.text())
+            command = ["sbatch", "--parsable", *[f"--dependency={dependency}"] * bool(after)]
+            if via is None:
+                ids.append(f"$job{len(ids) + 1}")
+                say(f"{ids[-1][1:]}=$({' '.join(command)} {shlex.quote(str(path))})")
+                continue
+            ids.append(slurm.output(*command, str(path)).strip().partition(";")[0])
+        batch.submitted.touch()
+        say(f"job {ids[-1]}: {len(array.tasks)} run(s) of L = {L}; logs in {batch.path}")
+
+
+def _enter(folder: str, number: int) -> None:
+    """What submitit pickles. The runner is named and not imported, to keep it off login nodes."""
+    pkgutil.resolve_name("hpcnqs.cli.job:run")(folder, number)
+
+
+def _by_submitit(script: Script, dependency: str) -> str:
+    import submitit
+
+    options = script.options() | ({"dependency": dependency} if dependency else {})
+    executor = submitit.SlurmExecutor(script.folder / "submitit", python=LAUNCH)
+    executor.update_parameters(
+        **dict.fromkeys(("job_name", "time", "wckey")),  # its defaults are not Slurm's
+        additional_parameters={
+            key: value.replace("\\", "\\\\") if isinstance(value, str) else value
+            for key, value in options.items()
+        },
+        array_parallelism=script.at_once,
+        setup=script.before(),
+        teardown=[CONCLUDE],
+        stderr_to_stdout=True,
+        use_srun=False,
+    )
+    try:
+        jobs = executor.map_array(_enter, [str(script.folder)] * script.tasks, range(script.tasks))
+    except submitit.core.utils.FailedJobError as error:
+        raise RunError(f"sbatch failed: {error}") from None
+    return jobs[0].job_id.partition("_")[0]

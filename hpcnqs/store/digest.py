@@ -1,0 +1,100 @@
+"""`summary.json`: what `show` says of a run's newest file, so that thousands are read in seconds.
+
+It is a cache. Where it is absent, damaged or out of date, readers open the HDF5 file.
+"""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcnqs.store import files
+from hpcnqs.store.records import Record
+
+NAME = "summary.json"
+_LAYOUT = 1  # raise it when `describe` changes, and older digests go unused
+
+
+def describe(record: Record | None) -> dict[str, Any]:
+    summary: dict[str, Any] = {"state": "pending", "reason": None, "step": 0, "config": {}}
+    summary |= {"results": {}, "correlations": {}, "diagnostics": {}, "warnings": [], "notes": []}
+    if record is None:
+        return summary
+    state, outcome, sites = record.state, record.outcome, record.config["model"]["L"] ** 2
+    bins = record.measurement.bins.values() if record.measurement else ()
+    summary |= {
+        "state": "finished" if outcome else "stopped",
+        "step": state.step,
+        "saved_step": state.step,
+        "steps": sum(stage["steps"] for stage in record.config["stages"]),
+        "measured": max((each.samples for each in bins), default=0),
+        "sites": sites,
+        "parameters": record.parameter_count,
+        "config": record.config,
+        "prior": state.prior,
+        "trials": record.trials,
+        "characters": state.characters,
+        "left_out": state.left_out,
+        "origin": record.origin if state.grown else None,
+        "last_energy_per_site": float(state.history["energy"][-1]) / sites if state.step else None,
+        "seconds": record.seconds,
+        "versions": record.versions,
+        "notes": list(record.notes),
+    }
+    if outcome:
+        summary |= {
+            "results": outcome.results,
+            "correlations": outcome.correlations,
+            "diagnostics": outcome.diagnostics,
+            "trusted": not outcome.warnings,
+            "warnings": outcome.warnings,
+        }
+    return summary
+
+
+def as_json(document: Any, indent: int | None = None) -> str:
+    def plain(array: np.ndarray) -> Any:
+        return np.ma.masked_invalid(array).tolist()  # null where not finite
+
+    return json.dumps(document, indent=indent, default=plain, allow_nan=False)
+
+
+def _stamp(path: Path) -> list[int]:
+    stat = path.stat()
+    return [stat.st_size, stat.st_mtime_ns]
+
+
+def _checksum(content: Any) -> str:
+    return hashlib.sha256(as_json([_LAYOUT, content]).encode()).hexdigest()
+
+
+def write(record: Record, path: Path, seal: str, saved: Sequence[Path]) -> None:
+    """`path` holds the record and has this seal; `saved` are all the run's files."""
+    content = {
+        "file": path.name,
+        "seal": seal,
+        "stamp": _stamp(path),
+        "beside": [each.name for each in saved],
+        "summary": describe(record),
+    }
+    with contextlib.suppress(OSError):
+        text = as_json(content | {"sha256": _checksum(content)})
+        files.replace(path.with_name(NAME), text.encode(), durable=False)
+
+
+def read(folder: Path, saved: Sequence[Path]) -> dict[str, Any] | None:
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        content = json.loads((folder / NAME).read_bytes())
+        path = folder / content["file"]
+        if (
+            content.pop("sha256") == _checksum(content)
+            and content["beside"] == [each.name for each in saved]
+            # A copy has another time, so there the contents decide.
+            and (_stamp(path) == content["stamp"] or files.seal_of(path) == content["seal"])
+        ):
+            return content["summary"]
+    return None

@@ -1,0 +1,53 @@
+#!/bin/bash
+# Task i runs entry i of tasks.json. Edit the resources freely, and submit with
+# sbatch. Keep --chdir: hpcnqs finds its jobs in the queue by it.
+#SBATCH --job-name=sweep
+#SBATCH --partition=gpu
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --cpus-per-task=8
+#SBATCH --gres=gpu:4
+#SBATCH --time=1-00:00:00
+#SBATCH --signal=USR2@600
+#SBATCH --chdir=/scratch/me/sweep/jobs/0001-5e1f
+#SBATCH --output=%a.log
+#SBATCH --open-mode=append
+#SBATCH --requeue
+#SBATCH --array=0-11%8
+
+cd /scratch/me
+# module load openmpi cuda
+# export MPI4JAX_USE_CUDA_MPI=1   # if that MPI is CUDA-aware
+set +eu
+
+python=/scratch/me/venv/bin/python
+batch=/scratch/me/sweep/jobs/0001-5e1f
+srun=(srun --kill-on-bad-exit --export=ALL --cpus-per-task=8 --mpi=pmix)
+
+# Starts Python once a rank. Signals wait until hpcnqs can handle them: they would kill a starting
+# interpreter. A step that never began is tried again, since after a node failure a stale PMIx
+# socket blocks the requeued job's first step.
+launch() {
+    local said="$batch/${SLURM_ARRAY_TASK_ID:-0}.said" status
+    rm -f "$said"
+    for _ in 1 2 3; do
+        "${srun[@]}" "$python" -ISc 'import os, signal as s, sys
+s.pthread_sigmask(s.SIG_BLOCK, {s.SIGUSR1, s.SIGUSR2})
+os.execv(sys.executable, [sys.executable, "-P", *sys.argv[1:]])' "$@"
+        status=$?
+        [ $status = 0 ] || [ -e "$said" ] || [ -n "$ending" ] && break
+    done
+    return $status
+}
+
+# Records the outcome, and requeues this one task if it should go on.
+conclude() { "$python" -P -m hpcnqs.cli.job conclude "$batch" "$1"; }
+
+# On TERM, give the ranks ten seconds to save, and then conclude before Slurm's KILL comes.
+ending=
+trap 'ending=yes' TERM
+alive() { kill -0 $$ 2>/dev/null; }
+(trap 'sleep 10; alive && conclude 143; exit' TERM; while alive; do sleep 1; done) &
+
+launch -m hpcnqs.cli.job run "$batch"
+conclude $?

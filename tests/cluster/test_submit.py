@@ -1,0 +1,161 @@
+"""Submitting to a real Slurm."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+import hpcnqs
+from tests import support
+
+pytestmark = pytest.mark.slurm
+either_launcher = pytest.mark.parametrize("via", ["sbatch", "submitit"])
+NO_STEPS = ("stages=[{steps=0}]", "sector={}", "measure={samples=32, observables=[]}")
+
+
+def squeue(fields):
+    command = ["squeue", "-h", "--array", "--states=PENDING,RUNNING", "--sort=i", "-o", fields]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+
+
+@either_launcher
+def test_simultaneous_submits_queue_each_run_once_in_arrays_that_fit(sweep, via):
+    options = {"hold": True, "comment": "a 'b' \"c\" $d \\e #f"}
+    jobs = sweep(via, "sweep.grid.seed=[0, 1, 2, 3, 4]", max_concurrent=2, sbatch=options)
+    with contextlib.ExitStack() as stack:
+        both = [stack.enter_context(support.started(*jobs.arguments)) for _ in range(2)]
+        for process in both:
+            assert process.wait(timeout=120) == 0, process.stderr.read()
+    assert (
+        "5 already queued or running, 1 to"
+        in jobs.submit("--set", "sweep.grid.seed=[0,1,2,3,4,5]").stdout
+    )
+
+    assert squeue("%k") == [options["comment"]] * 6
+    arrays, waits_for = zip(*(line.split() for line in squeue("%F %E")), strict=True)
+    assert [arrays.count(array) for array in dict.fromkeys(arrays)] == [3, 2, 1]
+    assert waits_for[0] == "(null)"
+    assert f"afterany:{arrays[0]}" in waits_for[3]
+    assert f"afterany:{arrays[3]}" in waits_for[5]
+    assert jobs.states() == ["queued"] * 6
+    assert (
+        json.loads(support.cli("show", jobs.out / "seed=3", "--json").stdout)["state"] == "queued"
+    )
+
+    assert "is queued with model.J = 0.8" in jobs.submit("--set", "model.J=0.9", status=2).stderr
+    support.cli("cancel", jobs.out)
+    assert (squeue("%i"), jobs.states()) == ([], ["pending"] * 6)
+
+
+@either_launcher
+def test_chains_wait_failures_stop_and_submitting_again_takes_what_is_left(sweep, via):
+    cases = "sweep.cases=[{sampling.samples=25}, {sampling.samples=1000000}]"
+    jobs = sweep(via, *NO_STEPS, cases, "sweep.grid.model.J=[0.8, 0.85]", "sweep.chain=model.J")
+    jobs.submit()
+    jobs.config.write_text("what is queued no longer depends on this")
+    runs = list(jobs.wait("finished", "finished", "failed", "failed").values())
+    assert runs[1]["origin"]["run"] == runs[0]["path"]
+    assert "GB of memory" in runs[2]["reason"]
+    assert f"grows from {runs[2]['name']}, which has not finished" in runs[3]["reason"]
+    assert jobs.log(runs[2]["name"]).count("starting on") == 1
+    assert "GB of memory" in support.cli("status", jobs.out).stdout
+
+    shutil.copy(support.TINY, jobs.config)
+    assert "2 finished, 0 already queued or running, 2 to submit" in jobs.submit().stdout
+
+
+def test_a_resubmitted_run_takes_its_waiting_chain_along_within_the_queue_limit(sweep):
+    chain = ("sweep.grid.model.J=[0.8, 0.85, 0.9]", "sweep.chain=model.J")
+    jobs = sweep("sbatch", *chain, max_queued=2, sbatch={"begin": "now+1hour"})
+    assert "1 held back" in jobs.submit(env={"SBATCH_ARRAY_INX": "0-2"}).stdout
+    first, second = squeue("%i")
+    subprocess.run(["scancel", first], check=True)
+    jobs.submit()
+    (parent, _), (child, waits_for) = (line.split() for line in squeue("%i %E"))
+    assert child != second
+    assert f"afterany:{parent}" in waits_for
+
+
+def test_a_script_can_be_edited_and_submitted_by_hand(sweep):
+    jobs = sweep("sbatch", *NO_STEPS, "sweep.grid.model.J=[0.8, 0.85]", "sweep.chain=model.J")
+    commands = jobs.submit("--script-only").stdout
+    assert (squeue("%i"), jobs.states()) == ([], ["pending"] * 2)
+    for script in jobs.out.glob("jobs/*/job.sbatch"):
+        script.write_text(script.read_text().replace("#SBATCH --nodes", "#SBATCH -J mine --nodes"))
+    subprocess.run(["bash", "-e"], input=commands, text=True, check=True)
+    assert squeue("%j") == ["mine"] * 2
+    assert jobs.status()["J=0.85"]["reason"] in ("after J=0.8", "None")
+    jobs.wait("finished", "finished")
+
+
+@either_launcher
+def test_each_rank_gets_its_own_gpu(sweep, via):
+    ways = [sweep(via, *NO_STEPS, gpus_per_node=2, sbatch=s) for s in ({}, {"gpus-per-task": 1})]
+    for jobs in ways:
+        jobs.submit(env={"JAX_PLATFORMS": ""})
+    for jobs in ways:
+        jobs.wait("finished")
+        assert [name[2:] for name in hpcnqs.load(jobs.out).summary["versions"]["gpus"]] == [
+            "0",
+            "1",
+        ]
+
+
+@either_launcher
+def test_a_wrong_mpi_plugin_fails_at_once_and_names_the_fix(sweep, via):
+    jobs = sweep(via, nodes=2, mpi="pmi2")
+    jobs.submit()
+    assert "pmix" in jobs.wait("failed")["."]["reason"]
+    assert "requeued" not in jobs.log()
+    assert not list(jobs.out.glob("*.h5"))
+
+
+def test_a_job_that_dies_without_a_word_has_failed(sweep):
+    jobs = sweep("sbatch")
+    jobs.site.write_text("setup = 'kill -9 $$'")
+    jobs.submit()
+    assert "without a word (FAILED)" in jobs.wait("failed")["."]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("via", "changes", "site", "words"),
+    [
+        ("sbatch", [], {"partition": "nowhere"}, "partition"),
+        ("submitit", [], {"nodes": 3}, "Slurm refuses"),
+        ("sbatch", [], {"mpi": "pmx"}, "Valid choices"),
+        ("submitit", [], {"node": 2}, "did you mean 'nodes'"),
+        ("sbatch", ["sweep.grid.model.L=[4, 5]"], {}, "point L=5"),
+        ("sbatch", ["sampling.samples=1e5"], {"memory_gb": 8}, "GB of memory"),
+    ],
+)
+def test_bad_input_queues_and_writes_nothing(sweep, via, changes, site, words):
+    jobs = sweep(via, *changes, **site)
+    assert words in jobs.submit(status=2).stderr
+    assert squeue("%i") == []
+    assert not jobs.out.exists()
+
+
+def test_login_commands_load_no_jax_or_mpi_and_ask_slurm_once(sweep, tmp_path):
+    jobs = sweep("submitit", "sweep.grid.seed=[0, 1, 2, 3]", sbatch={"hold": True})
+    (counting := tmp_path / "squeue").write_text(
+        f'#!/bin/sh\necho >>"$0.calls"\nexec {shutil.which("squeue")} "$@"\n'
+    )
+    counting.chmod(0o755)
+    env = {"PYTHONPROFILEIMPORTTIME": "1", "PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    for arguments, calls in [
+        (["plan", jobs.config, "--site", jobs.site], 0),
+        (jobs.arguments, 0),
+        (["status", jobs.out], 1),
+        (["collect", jobs.out], 0),
+        (["cancel", jobs.out], None),
+    ]:
+        (log := tmp_path / "squeue.calls").write_text("")
+        imported = {
+            x.split("|")[-1].strip() for x in support.cli(*arguments, env=env).stderr.splitlines()
+        }
+        assert "typer" in imported
+        assert not imported & {"jax", "netket", "mpi4py", "mpi4jax"}
+        assert calls in (None, len(log.read_text()))
