@@ -14,7 +14,7 @@ if [ "$(id -u)" = 0 ]; then # Slurm's daemons need root
         debian_install slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge iproute2
     fi
 fi
-pip install --quiet --editable '.[dev]'
+pip install --quiet --no-compile --editable '.[dev]'
 
 jaxlib=$(python -c 'from importlib.metadata import version; print(version("jaxlib"))')
 built="$VENV/mpi4jax-built-for-jaxlib-$jaxlib"

@@ -1,5 +1,6 @@
 """What a week on a cluster does to jobs, done by a real Slurm."""
 
+import contextlib
 import json
 import re
 import signal
@@ -71,11 +72,19 @@ def test_a_lost_node(sweep, slurm, on_two_ranks):
         jobs.submit()
     for jobs in both:
         jobs.wait_until(lambda jobs=jobs: "hanging" in jobs.log())
+    on_b = {"SLURM_CONF": str(slurm / "slurm.conf"), "SLURMD_NODENAME": "b"}.items()
+    everything = psutil.process_iter(["environ"])
+    orphans = [each for each in everything if on_b <= (each.info["environ"] or {}).items()]
+    assert len(orphans) == 2
     psutil.Process(int((slurm / "b.pid").read_text())).send_signal(signal.SIGKILL)
     try:
         for jobs in both:
             jobs.wait_until(lambda jobs=jobs: "Slurm ended the job" in jobs.log())
     finally:
+        for rank in orphans:  # nobody is left to end them, and they would spin for ever
+            with contextlib.suppress(psutil.NoSuchProcess):
+                rank.parent().kill()  # its slurmstepd, which leaves a stale PMIx socket
+                rank.kill()
         subprocess.run(["/usr/sbin/slurmd", "-N", "b"], check=True)
     for jobs in both:
         jobs.wait("finished")
