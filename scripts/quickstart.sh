@@ -4,6 +4,6 @@ set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 
 echo "installing hpcnqs into $VENV" >&2
-pip install --quiet --no-compile --editable .
+pip install --quiet --editable .
 hpcnqs run hpcnqs/workflows/quickstart.toml --out runs/quickstart >/dev/null
 hpcnqs show runs/quickstart --exact

@@ -14,6 +14,7 @@ if [ "$(id -u)" = 0 ]; then # Slurm's daemons need root
         debian_install slurmctld slurmd slurm-client slurm-wlm-basic-plugins munge iproute2
     fi
 fi
+unset PYTHONDONTWRITEBYTECODE # the tests start hundreds of interpreters, which compile only once
 pip install --quiet --no-compile --editable '.[dev]'
 
 jaxlib=$(python -c 'from importlib.metadata import version; print(version("jaxlib"))')

@@ -81,5 +81,5 @@ def test_8x8_grown_from_6x6_needs_a_fifth_of_the_steps(tmp_path):
         return default_run(tmp_path / name, *plain, *changes)["results"]["energy"]["mean"]
 
     default_run(tmp_path / "6x6", "model.L=6", "measure.observables=[]")
-    grown = energy("grown", 60, "model.L=8", f"start.run={tmp_path / '6x6'}")
-    assert grown <= energy("fresh", 300, "model.L=8")
+    grown = energy("grown", 50, "model.L=8", f"start.run={tmp_path / '6x6'}")
+    assert grown <= energy("fresh", 250, "model.L=8")
