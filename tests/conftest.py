@@ -43,6 +43,11 @@ def _machine(tmp_path_factory):
     machine.prepare(comm.world())
 
 
+def pytest_collection_modifyitems(items):
+    """Slurm tests mostly wait, so they go first, beside the others."""
+    items.sort(key=lambda item: not item.get_closest_marker("slurm"))
+
+
 def pytest_runtest_setup(item):
     has_mpi = shutil.which("mpirun") and find_spec("mpi4jax")
     has_slurm = has_mpi and shutil.which("sbatch") and os.geteuid() == 0

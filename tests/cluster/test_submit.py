@@ -8,7 +8,6 @@ import subprocess
 
 import pytest
 
-import hpcnqs
 from tests import support
 
 pytestmark = pytest.mark.slurm
@@ -91,17 +90,21 @@ def test_a_script_can_be_edited_and_submitted_by_hand(sweep):
     jobs.wait("finished", "finished")
 
 
-@either_launcher
-def test_each_rank_gets_its_own_gpu(sweep, via):
-    ways = [sweep(via, *NO_STEPS, gpus_per_node=2, sbatch=s) for s in ({}, {"gpus-per-task": 1})]
-    for jobs in ways:
-        jobs.submit(env={"JAX_PLATFORMS": ""})
-    for jobs in ways:
-        jobs.wait("finished")
-        assert [name[2:] for name in hpcnqs.load(jobs.out).summary["versions"]["gpus"]] == [
-            "0",
-            "1",
-        ]
+@pytest.mark.parametrize(
+    ("via", "sbatch"),
+    [
+        ("sbatch", {}),
+        ("submitit", {"gpus-per-task": 1}),
+        pytest.param("submitit", {}, marks=pytest.mark.slow),
+        pytest.param("sbatch", {"gpus-per-task": 1}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
+def test_each_rank_gets_its_own_gpu(sweep, via, sbatch):
+    jobs = sweep(via, *NO_STEPS, gpus_per_node=2, sbatch=sbatch)
+    jobs.submit(env={"JAX_PLATFORMS": ""})
+    gpus = jobs.wait("finished")["."]["versions"]["gpus"]
+    assert [name.partition(":")[2] for name in gpus] == ["0", "1"]
 
 
 @either_launcher

@@ -29,7 +29,7 @@ def assert_same_bits(folder, reference):
     np.testing.assert_equal(support.numbers(folder), support.numbers(reference))
 
 
-@pytest.mark.parametrize("via", LAUNCHERS)
+@pytest.mark.parametrize("via", ["sbatch", pytest.param("submitit", marks=pytest.mark.slow)])
 def test_five_signals_and_a_kill_change_no_bit_and_restart_no_sibling(sweep, via, on_two_ranks):
     """While starting, compiling, saving, optimising and measuring."""
     mishaps = "warn@0 warn-soon@2 warn@3 kill@4 warn-soon@4 warn@24"
@@ -76,12 +76,14 @@ def test_a_lost_node(sweep, slurm, on_two_ranks):
     everything = psutil.process_iter(["environ"])
     orphans = [each for each in everything if on_b <= (each.info["environ"] or {}).items()]
     assert len(orphans) == 2
+    for rank in orphans:
+        rank.suspend()  # or it would spin in its collective
     psutil.Process(int((slurm / "b.pid").read_text())).send_signal(signal.SIGKILL)
     try:
         for jobs in both:
             jobs.wait_until(lambda jobs=jobs: "Slurm ended the job" in jobs.log())
     finally:
-        for rank in orphans:  # nobody is left to end them, and they would spin for ever
+        for rank in orphans:  # nobody is left to end them
             with contextlib.suppress(psutil.NoSuchProcess):
                 rank.parent().kill()  # its slurmstepd, which leaves a stale PMIx socket
                 rank.kill()
@@ -92,7 +94,7 @@ def test_a_lost_node(sweep, slurm, on_two_ranks):
         assert_same_bits(jobs.out, on_two_ranks / "seed=0")
 
 
-@pytest.mark.parametrize("via", LAUNCHERS)
+@pytest.mark.parametrize("via", ["sbatch", pytest.param("submitit", marks=pytest.mark.slow)])
 def test_pre_emption_requeues_while_cancel_and_scancel_do_not(sweep, via):
     jobs = sweep(via, "stages.0.steps=100000", mishaps="dawdle@0")
 

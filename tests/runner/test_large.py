@@ -11,7 +11,7 @@ PAPER = ["precision=float32", "ansatz.dim=72", "ansatz.heads=12", "ansatz.layers
 
 def bench(*changes, ranks=0):
     arguments = ("bench", support.TINY, "--steps", 1, "--json", *support.settings(*changes))
-    return json.loads(support.cli(*arguments, ranks=ranks, env=support.AS_USERS_RUN).stdout)
+    return json.loads(support.cli(*arguments, ranks=ranks).stdout)
 
 
 @pytest.mark.parametrize(

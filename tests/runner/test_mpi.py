@@ -9,6 +9,8 @@ import psutil
 import pytest
 
 import hpcnqs
+from hpcnqs.store.folder import Folder
+from hpcnqs.store.lock import Lock
 from tests import support
 
 pytestmark = pytest.mark.mpi
@@ -53,6 +55,7 @@ def test_ranks_and_chunks_change_no_energy(tmp_path, undisturbed, ranks, chunk):
     assert_same_run(tmp_path, undisturbed)
 
 
+@pytest.mark.slow
 def test_threads_within_ranks_change_no_energy_on_6x6(tmp_path):
     changes = ["model.L=6", "sampling.samples=131", "stages.0.steps=0", "measure.observables=[]"]
     support.run(tmp_path / "one", changes)
@@ -72,6 +75,7 @@ def test_a_full_summation_is_shared_too(tmp_path):
     assert_same_run(tmp_path / "two", tmp_path / "one")
 
 
+@pytest.mark.slow
 def test_own_hamiltonian_module_and_observable(tmp_path):
     from tests.runner.test_python import run_own
 
@@ -111,7 +115,8 @@ def test_an_exception_on_one_rank_ends_all(tmp_path):
     arguments = ("run", support.TINY, "--out", tmp_path)
     done = support.cli(*arguments, program=("-c", FAILING_ON_RANK_1), ranks=2, status=1)
     assert "error on rank 1" in done.stderr
-    assert "ZeroDivisionError" in hpcnqs.load(tmp_path).summary["reason"]
+    with Lock(tmp_path / "lock", patience=10).held():  # mpirun may return as rank 0 dies
+        assert "ZeroDivisionError" in Folder(tmp_path).status()["reason"]
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,18 @@ def test_sector_weights_are_those_of_the_full_state():
         assert abs(mean - np.vdot(part, part).real / np.vdot(Psi, Psi).real) < 4 * error
 
 
+def test_threads_and_chunks_change_only_round_off():
+    updates = []
+    for threads, chunk in [(1, 0), (3, 11)]:
+        problem, state = support.problem_and_state(
+            {"sampling.samples": 50, "sampling.chunk": chunk}
+        )
+        problem.comm.threads = threads
+        assert Stepper(problem, state).attempt()[0]
+        updates.append(state.phi)
+    np.testing.assert_allclose(*updates, rtol=0, atol=1e-9)
+
+
 def test_nothing_recompiles_after_a_stages_first_step(caplog):
     changes = {"model.L": 6, "precision": "float32", "optimizer.rate": {"schedule": "cosine"}}
     problem, state = support.problem_and_state(changes, {"rotation": "1"})

@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 import hpcnqs
+from hpcnqs.cluster.status import status
+from hpcnqs.results.collect import collect
 from hpcnqs.store import files
+from hpcnqs.store.campaign import Campaign
 from tests import support
 
 
@@ -33,3 +36,13 @@ def test_a_checkpoint_resumes_to_the_stored_result(stored):
 def test_a_result_takes_more_samples(stored):
     before = hpcnqs.load(stored / "finished").bins["energy"].samples
     assert hpcnqs.measure(stored / "finished", quiet=True).bins["energy"].samples > before
+
+
+def test_a_sweep_keeps_its_runs_and_what_its_jobs_said(stored, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # as on a laptop, with no Slurm to ask
+    rows = status(Campaign(stored), pytest.fail)
+    assert [(row["name"], row["state"], row["reason"]) for row in rows] == [
+        ("stopped", "stopped", "cancelled"),
+        ("finished", "finished", None),
+    ]
+    assert collect(Campaign(stored), None)["rows"] == 1
