@@ -47,7 +47,7 @@ def chunk(activations: int) -> int:
 
     On a CPU the chunk stays within the cache, but is wide enough for vector instructions.
     """
-    budget, least, most = (2**15, 32, 256) if jax.default_backend() == "cpu" else (2**24, 64, 2**16)
+    budget, least, most = (2**15, 8, 256) if jax.default_backend() == "cpu" else (2**24, 64, 2**16)
     return min(max(2 ** (budget // activations).bit_length() // 2, least), most)
 
 
