@@ -8,7 +8,7 @@ from hpcnqs.cluster.tasks import Task
 from hpcnqs.config import Config, cost, defaults
 from hpcnqs.errors import InputError
 
-_CORE_GFLOPS, _GPU_GFLOPS = 18.0, 3000.0
+_CORE_GFLOPS, _GPU_GFLOPS = 23.0, 3000.0
 METHOD = (
     "Time is the arithmetic of every step (amplitudes, Jacobian and Gram matrix shared among the "
     "ranks, the solve on each) and of the measurement, over a rank's rate. That is `gflops` from "
