@@ -186,6 +186,6 @@ def _is_periodic(patches: Array, turns: np.ndarray) -> Array:
         if prime ** len(cycle) % len(cycle) == 0 and frozenset(cycle) not in seen:
             seen.add(frozenset(cycle))
             shifts.append(shift)
-    bits = (1 << np.arange(len(patches), dtype=np.int32))[:, None, None]
-    codes = jnp.where(patches > 0, bits, 0).sum(axis=0, dtype=jnp.int32)
+    bits = (1 << np.arange(len(patches), dtype=np.int64))[:, None, None]
+    codes = jnp.where(patches > 0, bits, 0).sum(axis=0)
     return (codes[moved[shifts]] == codes).all(axis=1).any(axis=0)

@@ -84,3 +84,19 @@ def collect(
     from hpcnqs.store.campaign import Campaign
 
     emit(collect(Campaign(sweep), csv), as_json, text.collected)
+
+
+@app.command()
+def report(
+    source: Annotated[
+        Path,
+        typer.Argument(metavar="DIR_OR_TABLE", help="A sweep, a run, a results.h5 or a CSV table."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The report's folder.")],
+    umap: Annotated[bool, typer.Option(help="Embed hidden vectors, which takes a minute.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Fits, figures, Table 1 and one index.html, from whatever has finished."""
+    from hpcnqs.results.report import report
+
+    emit(report(source, out, umap=umap), as_json, text.reported)

@@ -143,3 +143,13 @@ def collected(document: Mapping[str, Any]) -> str:
     lines += [f"missing {name}: {reason}" for name, reason in document["missing"].items()]
     lines += [f"NOT TO BE TRUSTED: {name}" for name in document["untrusted"]]
     return "\n".join(lines)
+
+
+def reported(document: Mapping[str, Any]) -> str:
+    lines = [f"left out {each['name']}: {each['reason']}" for each in document["left_out"]]
+    if document["unfinished"]:
+        lines.append(f"{len(document['unfinished'])} run(s) have not finished")
+    if document["unused_columns"]:
+        lines.append(f"columns not used: {', '.join(document['unused_columns'])}")
+    made = f"{document['fits']} fit(s) and {len(document['figures'])} figure(s)"
+    return "\n".join([*lines, f"{made} from {document['runs']} run(s): {document['page']}"])

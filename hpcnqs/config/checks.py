@@ -68,7 +68,7 @@ def _vit(config: Config) -> None:
             f"ansatz.heads: {ansatz.heads} does not divide ansatz.dim = {ansatz.dim}. "
             f"Valid choices: {', '.join(divisors)}"
         )
-    if ansatz.patch not in (patches := [b for b in (2, 4) if L % b == 0]):
+    if ansatz.patch not in (patches := [b for b in (2, 4, 6) if L % b == 0]):
         raise InputError(
             f"ansatz.patch: {ansatz.patch} does not fit L = {L}. "
             f"Valid choices: {', '.join(map(str, patches))}"

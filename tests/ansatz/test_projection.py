@@ -22,7 +22,8 @@ def test_the_projected_state_carries_its_characters(prior):
 
 
 @pytest.mark.parametrize(
-    ("L", "patch", "momentum", "terms"), [(6, 2, [0, 1], 2), (6, 2, [1, 1], 2), (8, 4, [1, 0], 8)]
+    ("L", "patch", "momentum", "terms"),
+    [(6, 2, [0, 1], 2), (6, 2, [1, 1], 2), (8, 4, [1, 0], 8), (12, 6, [1, 0], 18)],
 )
 def test_projection_on_the_little_group_keeps_the_momentum(L, patch, momentum, terms):
     changes = {"model.L": L, "ansatz.patch": patch, "stages.0.symmetry": ALL[:3]}

@@ -3,19 +3,13 @@ import json
 import subprocess
 import sys
 import zipfile
-from importlib import resources
 from shutil import copy, copytree, ignore_patterns
 
 import pytest
 
 from hpcnqs.cli import progress
-from hpcnqs.cluster.estimate import estimate
-from hpcnqs.cluster.site import Site, read_site
-from hpcnqs.cluster.tasks import tasks
-from hpcnqs.config import read
 from tests import support
 
-WORKFLOWS = [f for f in resources.files("hpcnqs.workflows").iterdir() if f.name.endswith(".toml")]
 SHRUNK = support.settings(
     *("ansatz={layers=1, dim=4}", "sampling.samples=32", "stages.0.steps=30", "stages.1.steps=2"),
     "measure.samples=512",
@@ -50,6 +44,7 @@ def test_the_wheel_runs_the_quickstart_outside_the_checkout_and_without_mpi(tmp_
     assert shown["results"].keys() >= {"r_neel", "m_p", "r_plaquette", "total_spin_squared"}
     assert -0.4642 < shown["results"]["energy_per_site"]["mean"] < -0.3
     assert 0 < shown["diagnostics"]["acceptance"] < 1
+    assert (tmp_path / "unpacked" / "hpcnqs" / "results" / "index.html.j2").exists()
 
 
 def test_show_sets_the_exact_energy_beside_the_runs_and_prints_warnings():
@@ -96,14 +91,6 @@ def test_a_wrong_command_exits_2_and_changes_nothing(tmp_path, arguments, words)
 def test_doctor_and_bench_print_tables():
     assert "correct" in support.cli("doctor").stdout
     assert "4 symmetry terms" in support.cli("bench", support.TINY, "--steps", 1).stdout
-
-
-@pytest.mark.parametrize("workflow", WORKFLOWS, ids=lambda file: file.name)
-def test_each_shipped_workflow_is_valid(workflow):
-    if workflow.name.startswith("site-"):
-        assert read_site(workflow).resources(18).nodes == 4
-    else:
-        assert estimate(tasks(read(workflow), None), Site())["core_hours"] > 0
 
 
 def test_a_terminal_gets_a_bar_with_the_time_remaining(monkeypatch):

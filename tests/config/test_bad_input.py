@@ -36,7 +36,7 @@ MISTAKES = [
     (["sector.characters.reflection=1"], ["sector.characters.reflection", "no stage"]),
     (["sector.sz=1", "stages.0.symmetry=['spin-flip']"], ["stages.0.symmetry", "sz = 0"]),
     (["model.L=8", "ansatz.window=2"], ["ansatz.window", "0, 1, 3"]),
-    (["model.L=6", "ansatz.patch=4"], ["ansatz.patch", "Valid choices: 2"]),
+    (["model.L=6", "ansatz.patch=4"], ["ansatz.patch", "Valid choices: 2, 6"]),
     (FOURS, ["stages.1.symmetry", "add 'translation'"]),
     (["model.L=6", "sampling.exact=true"], ["sampling.exact", "1,048,576"]),
     (["start.run=nowhere"], ["start.run", "holds no run"]),

@@ -1,0 +1,57 @@
+"""Where an extrapolated order parameter vanishes."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from hpcnqs.results.fits.fit import Fit, Point
+from hpcnqs.results.fits.states import grouped
+from hpcnqs.results.rows import Physics, Value
+
+ORDER_PARAMETERS = ("m2", "m_p")
+
+
+def extrapolated(fits: Sequence[Fit], quantity: str) -> dict[Physics, list[Point]]:
+    """The infinite-size values of each model, in order of the coupling."""
+    points = [
+        (fit.physics.without(axis), Point(f"at {x:g}", x, fit.value, tuple(fit.rows)))
+        for fit in fits
+        if (fit.kind, fit.quantity) == ("size", quantity) and fit.value
+        if (x := fit.physics[axis := fit.physics.axis]) is not None
+    ]
+    return {
+        physics: sorted((point for _, point in pairs), key=lambda point: point.x)
+        for physics, pairs in grouped(points, lambda pair: pair[0]).items()
+    }
+
+
+def boundaries(fits: Sequence[Fit]) -> Iterator[Fit]:
+    for quantity in ORDER_PARAMETERS:
+        for physics, found in extrapolated(fits, quantity).items():
+            points = [point for point in found if point.value.error is not None]
+            edges = [
+                (a, b)
+                for a, b in itertools.pairwise(points)
+                if a.value.is_positive != b.value.is_positive
+            ]
+            if reason := _why_not(points, len(edges)):
+                yield Fit("boundary", quantity, physics, reason=reason)
+                continue
+            for a, b in edges:
+                yield Fit(
+                    "boundary",
+                    quantity,
+                    physics,
+                    form="midway between an ordered coupling and one that is not",
+                    points=[a, b],
+                    value=Value((a.x + b.x) / 2, (b.x - a.x) / 2),
+                    notes=["the error is half the distance between those two couplings"],
+                )
+
+
+def _why_not(points: Sequence[Point], edges: int) -> str:
+    if len(points) < 2:
+        return f"needs the limit and its error at 2 couplings, and has {len(points)}"
+    if edges == 0:
+        where = "every" if points[0].value.is_positive else "no"
+        return f"the limit is two error bars above zero at {where} coupling"
+    return f"the order comes and goes {edges} times along the coupling" if edges > 2 else ""

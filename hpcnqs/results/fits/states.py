@@ -1,0 +1,114 @@
+"""Which runs may enter a fit, and which of them are repeats of one another."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.special import chdtrc
+
+from hpcnqs.results.fits.least_squares import sigmas
+from hpcnqs.results.rows import Physics, Row, Value
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """One calculation, averaged over its seeds."""
+
+    physics: Physics
+    L: int | None
+    values: dict[str, Value]
+    rows: tuple[Row, ...]
+
+    @property
+    def layers(self) -> int | None:
+        return self.rows[0].layers
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Depths compare only between networks that are otherwise alike."""
+        return tuple(self.rows[0].method.get(f"ansatz.{key}") for key in ("name", "patch", "dim"))
+
+    def rank(self) -> tuple[float, float, str]:
+        """The variational principle puts the lowest energy first; failing that, the most steps."""
+        row = self.rows[0]
+        energy = self.values.get("energy_per_site") or self.values.get("energy")
+        steps = row.method.get("steps")
+        return energy.mean if energy else np.inf, -steps if isinstance(steps, int) else 0, row.name
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def states(rows: Sequence[Row]) -> tuple[list[State], list[tuple[str, str]]]:
+    """The states, and the name of each run that is left out with the reason."""
+    kept, left_out = [], []
+    sized = any(row.L for row in rows)
+    for row in rows:
+        reason = row.doubt or ("it has no model.L" if sized and not row.L else "")
+        if reason or not row.values:
+            left_out.append((row.name, reason or "it has no result"))
+        else:
+            kept.append(row)
+    found = []
+    for same in grouped(kept, lambda r: (r.physics, r.L, frozenset(r.method.items()))).values():
+        copies = grouped(same, lambda row: (row.seed, frozenset(row.values.items())))
+        left_out += [(r.name, f"it repeats {rs[0].name}") for rs in copies.values() for r in rs[1:]]
+        same = sorted((rs[0] for rs in copies.values()), key=lambda row: row.name)
+        if any(map(_disagree, grouped(same, lambda row: row.seed).values())):
+            names = ", ".join(row.name for row in same)
+            reason = f"{names} have the same settings and disagree; is a column missing?"
+            left_out += [(row.name, reason) for row in same]
+            continue
+        values = {name: _mean(column)[0] for name, column in _columns(same).items()}
+        found.append(State(same[0].physics, same[0].L, values, tuple(same)))
+    found.sort(key=lambda s: (s.physics.order(), s.L or 0, s.layers or 0, s.rank()))
+    return found, left_out
+
+
+def _columns(rows: Sequence[Row]) -> dict[str, list[Value]]:
+    names = dict.fromkeys(name for row in rows for name in row.values)
+    return {name: [row.values[name] for row in rows if name in row.values] for name in names}
+
+
+def _disagree(rows: Sequence[Row]) -> bool:
+    return len(rows) > 1 and any(_mean(column)[1] < 1e-6 for column in _columns(rows).values())
+
+
+def _mean(values: Sequence[Value]) -> tuple[Value, float]:
+    """The mean over seeds, and the chance that noise alone scatters them so far.
+
+    Seeds end in different states, so each counts alike and their scatter may set the error.
+    """
+    values = [value for value in values if value.error is not None] or values
+    if len(values) == 1:
+        return values[0], 1.0
+    y, sigma, n = np.array([v.mean for v in values]), sigmas([v.error for v in values]), len(values)
+    scatter = float(y.std(ddof=1) / np.sqrt(n))
+    if sigma is None:
+        return Value(float(y.mean()), scatter if values[0].error is not None else None), 1.0
+    chi2 = np.sum(((y - np.average(y, weights=sigma**-2)) / sigma) ** 2)
+    error = max(float(np.linalg.norm(sigma)) / n, scatter)
+    return Value(float(y.mean()), error), float(chdtrc(n - 1, chi2))
+
+
+def deepest(candidates: Iterable[State]) -> State:
+    return min(candidates, key=lambda state: (-(state.layers or 0), state.rank()))
+
+
+def ladder(candidates: Sequence[State]) -> list[State]:
+    """One state a depth, of the best network that has several; or else the deepest alone."""
+    ladders = [
+        [min(rung, key=State.rank) for _, rung in sorted(depths.items())]
+        for alike in grouped(candidates, lambda state: state.shape).values()
+        if len(depths := grouped((s for s in alike if s.layers), lambda s: s.layers or 0)) > 1
+    ]
+    return min(ladders, key=lambda rungs: rungs[-1].rank(), default=[deepest(candidates)])

@@ -1,0 +1,90 @@
+"""What a report is made from: a sweep's or a run's folder, a results.h5 or a CSV table."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from hpcnqs.errors import DamagedFileError, InputError
+from hpcnqs.results import collect, spreadsheet
+from hpcnqs.results.rows import Row, row
+from hpcnqs.store import files
+from hpcnqs.store.campaign import Campaign
+from hpcnqs.store.folder import Folder
+
+Location = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A run whose folder is at hand, finished or not."""
+
+    row: Row
+    summary: dict[str, Any]
+    folder: Folder
+
+
+@dataclass
+class Source:
+    path: Path
+    cells: dict[str, dict[str, Any]]  # by the name that a row has if it has no `path`
+    unfinished: dict[str, str] = field(default_factory=dict)  # name: state and cause
+    stored: list[Stored] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)  # columns of a user's table
+
+    def rows(self) -> list[Row]:
+        return [row(cells, name) for name, cells in self.cells.items()]
+
+
+def read(location: Location) -> Source:
+    path = Path(location).resolve()
+    try:
+        if path.is_dir():
+            return _folder(path)
+        if path.suffix.lower() in (".h5", ".hdf5"):
+            return _hdf5(path)
+        lines = spreadsheet.read(path)
+    except OSError as error:
+        raise InputError(f"cannot read {location}: {error.strerror}") from None
+    if not lines:
+        raise InputError(f"{path} has a header and no rows")
+    unused = [name for name in spreadsheet.unused(lines[0][1]) if not collect.writes(name)]
+    return Source(path, {f"row {n}": cells for n, (_, cells) in enumerate(lines, 1)}, unused=unused)
+
+
+def _folder(path: Path) -> Source:
+    campaign = Campaign(path)
+    if (path / "results.h5").exists() and not campaign.manifest.exists():
+        try:
+            campaign.names()
+        except InputError:  # only the table was copied from the cluster
+            return _hdf5(path / "results.h5")
+    source = Source(path, {})
+    for name, summary in collect.summaries(campaign).items():
+        label = path.name if name == "." else name
+        if summary["results"]:
+            source.cells[label] = collect.columns(label, summary)
+        else:
+            source.unfinished[label] = collect.why_missing(summary)
+        if summary.get("saved_step") or summary["results"]:
+            described = row(collect.columns(label, summary), label)
+            source.stored.append(Stored(described, summary, campaign.folder(name)))
+    return source
+
+
+def _hdf5(path: Path) -> Source:
+    try:
+        tree = files.read(path)
+    except DamagedFileError as error:
+        raise InputError(f"{error}, or `hpcnqs collect` did not write it") from None
+    if "table" not in tree:
+        raise InputError(f"{path} is one of a run's files; give the run's folder")
+    columns = {name: values.tolist() for name, values in tree["table"].items()}
+    cells = {
+        f"row {n}": {
+            name: value.decode() if isinstance(value, bytes) else value
+            for name, value in zip(columns, values, strict=True)
+        }
+        for n, values in enumerate(zip(*columns.values(), strict=True), 1)
+    }
+    return Source(path, cells, dict(tree["missing"]))

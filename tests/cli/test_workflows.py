@@ -1,0 +1,58 @@
+"""Every shipped workflow plans at full size, and runs when shrunk by --set."""
+
+from importlib import resources
+
+import pytest
+
+import hpcnqs
+from hpcnqs.cli.sweeps import run_all
+from hpcnqs.cluster.estimate import estimate
+from hpcnqs.cluster.site import read_site
+from hpcnqs.cluster.tasks import tasks
+from hpcnqs.config import read
+from hpcnqs.runner import run as runner
+from hpcnqs.runner.stop import Stop
+from hpcnqs.runner.watcher import Watcher
+
+SHIPPED = resources.files("hpcnqs.workflows")
+NAMES = sorted(file.name[:-5] for file in SHIPPED.iterdir() if file.name.endswith(".toml"))
+SMALL = [
+    *("model.L=4", "model.J=0.8", "ansatz.layers=1", "ansatz.dim=4", "ansatz.heads=2"),
+    *("sampling.samples=32", "measure.samples=512", "measure.observables=[]"),
+]
+# Each case: what else shrinks it, and the runs that are left.
+SHRUNK = {
+    "accuracy": ([], 1),
+    "table-1": ([], 1),
+    "phase-diagram": ([], 1),
+    "gap-scaling": ([], 2),
+    "triplet-spectrum": (["sector.sz=1", "sector.momentum=[0, 1]"], 1),
+    "large-lattices": (["ansatz.window=0", "ansatz.patch=4"], 1),
+    "hidden-vectors": (["measure.hidden=32"], 2),
+    "laptop": (["sector.momentum=[0, 0]", "sector.sz=0", "measure.hidden=0"], 1),
+}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_workflow_is_valid_and_fits_the_gpu_site(name):
+    path = SHIPPED / f"{name}.toml"
+    if name.startswith("site-"):
+        assert read_site(path).resources(18).nodes == 4
+    else:
+        assert (
+            estimate(tasks(read(path), None), read_site(SHIPPED / "site-gpu.toml"))["gpu_hours"] > 0
+        )
+
+
+def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):
+    """One test, since its runs share most of their compiled code."""
+    monkeypatch.setattr(runner, "forget_compiled", lambda: None)
+    for name, (changes, runs) in SHRUNK.items():
+        path = SHIPPED / f"{name}.toml"
+        stages = len(tasks(read(path), None)[0].config["stages"])
+        steps = [f"stages.{n}.steps={int(n == stages - 1) * 2}" for n in range(stages)]
+        request = read(path, SMALL + changes + steps)
+        assert run_all(request, tmp_path / name, Watcher(), Stop()) == {}, name
+        energies = [run["energy_per_site"] for run in hpcnqs.table(tmp_path / name)]
+        assert len(energies) == runs, name
+        assert all(-0.71 < energy < 0.3 for energy in energies), name
