@@ -32,7 +32,7 @@ def assert_same_bits(folder, reference):
 @pytest.mark.parametrize("via", ["sbatch", pytest.param("submitit", marks=pytest.mark.slow)])
 def test_five_signals_and_a_kill_change_no_bit_and_restart_no_sibling(sweep, via, on_two_ranks):
     """While starting, compiling, saving, optimising and measuring."""
-    mishaps = "warn@0 warn-soon@2 warn@3 kill@4 warn-soon@4 warn@24"
+    mishaps = "warn@0 warn-soon@2 warn@3 kill@4 warn-soon@4 warn@16"
     jobs = sweep(via, "sweep.grid.seed=[1, 0]", nodes=2, max_concurrent=1, mishaps=mishaps)
     jobs.submit()
     for name in jobs.wait("finished", "finished"):

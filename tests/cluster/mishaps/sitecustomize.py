@@ -3,6 +3,8 @@
 The file MISHAPS lists `action@n`, of which each start of the job uses up one. It strikes the last
 task of an array, inside rank 0's n-th checkpoint, or while its interpreter starts if n is 0.
 `dawdle` slows every checkpoint, and is never used up.
+
+No checkpoint ends while a warning is on its way, so that a fast machine cannot outrun it.
 """
 
 import os
@@ -22,6 +24,19 @@ def warn():
     subprocess.run(["scancel", "--signal=USR2", job], check=True)
 
 
+def await_warning():
+    while not warned and signal.SIGUSR2 not in signal.sigpending():
+        time.sleep(0.01)
+
+
+def noting(number, handler, install=signal.signal):
+    def handle(*arguments):
+        warned.append(number)
+        handler(*arguments)
+
+    return install(number, handle if number == signal.SIGUSR2 and callable(handler) else handler)
+
+
 def hang():
     print("hanging", flush=True)
     time.sleep(600)
@@ -39,11 +54,13 @@ is_last = env.get("SLURM_ARRAY_TASK_ID") == env.get("SLURM_ARRAY_TASK_MAX")
 
 if mishaps and is_rank_0 and is_last and "-m" in sys.orig_argv:
     action, moment = mishaps[0].split("@")
-    saves, fsync = 0, os.fsync
+    saves, warned, fsync = 0, [], os.fsync
 
     def strike():
         Path(env["MISHAPS"]).write_text(" ".join(mishaps[1:]))
         ACTIONS[action]()
+        if action == "warn":
+            await_warning()
 
     def counting(descriptor):
         global saves
@@ -54,7 +71,9 @@ if mishaps and is_rank_0 and is_last and "-m" in sys.orig_argv:
                 time.sleep(1)
             elif saves == int(moment):
                 strike()
+            elif action == "warn-soon" and saves > int(moment):
+                await_warning()
 
-    os.fsync = counting
+    os.fsync, signal.signal = counting, noting
     if moment == "0" and action in ACTIONS:
         strike()
