@@ -61,8 +61,14 @@ def _neighbour(
         return (*index[:axis], index[axis] - 1, *index[axis + 1 :]) if index[axis] else None
     case, values = cases[index[0]], list(dict.fromkeys(repr(each.get(key)) for each in cases))
     previous = dict(zip(values[1:], values, strict=False)).get(repr(case.get(key)))
+
+    def unlikeness(other: dict[str, Any]) -> tuple[int, int]:
+        """The physics counts before the method."""
+        differing = [k for k in other | case if other.get(k) != case.get(k)]
+        return sum(k.startswith(("model.", "sector.")) for k in differing), len(differing)
+
     candidates = [
-        (sum(other.get(k) != case.get(k) for k in other | case), number)
+        (unlikeness(other), number)
         for number, other in enumerate(cases[: index[0]])
         if repr(other.get(key)) == previous and other.get("seed") == case.get("seed")
     ]

@@ -48,6 +48,17 @@ def test_a_chain_over_cases_links_like_with_like():
     assert [point.after for point in found] == [None, None, "L=6_seed=0", "L=6_seed=1"]
 
 
+def test_a_chain_over_cases_keeps_the_physics_before_the_method():
+    small = {"model.L": 4, "ansatz.layers": 2}
+    cases = [
+        small,
+        small | {"model.L": 6, "sampling.samples": 64},
+        {"model.L": 6, "ansatz.layers": 4},
+    ]
+    found = points({"cases": cases, "chain": "ansatz.layers"})
+    assert found[2].after == found[1].name
+
+
 def test_a_case_can_empty_a_table():
     base = BASE | {"sector": {"characters": {"rotation": -1}}}
     found = tasks(read(base | {"sweep": {"cases": [{}, {"sector.characters": {}}]}}), None)
