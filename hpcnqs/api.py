@@ -9,6 +9,7 @@ from hpcnqs import comm
 from hpcnqs.cli import progress
 from hpcnqs.config import checks, read, resolve, sweep
 from hpcnqs.config.read import Source
+from hpcnqs.config.schema import word
 from hpcnqs.errors import InputError, Stopped
 from hpcnqs.runner import run as runner
 from hpcnqs.runner.loaded import Run
@@ -82,7 +83,14 @@ def load(run: Location, *, hamiltonian: Any = None, module: Any = None) -> Run:
     return Run(Path(run), summary, record, Own(hamiltonian, module))
 
 
-def exact(config: Source, overrides: Overrides = ()) -> dict[str, Any]:
+def exact(
+    config: Source,
+    overrides: Overrides = (),
+    *,
+    order: int | None = None,
+    parity: str = "all",
+    tree: str | None = None,
+) -> dict[str, Any]:
     """What `hpcnqs exact --json` prints."""
     request = sweep.single(read(config, overrides))
     request.given.pop("start", None)  # where a run began does not change the answer
@@ -90,6 +98,7 @@ def exact(config: Source, overrides: Overrides = ()) -> dict[str, Any]:
     if effective.model.name == "custom":
         raise InputError("model.name: exact takes the built-in models; for your own, use NetKet's")
     checks.enumerable(effective, "exact")
+    checks.truncation(effective, order, parity := word(parity), tree := word(tree))
     from hpcnqs.physics.exact import diagonalise
 
-    return diagonalise(effective)
+    return diagonalise(effective, order, parity, tree)

@@ -11,7 +11,7 @@ from hpcnqs.errors import InputError
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
 
-_KEPT_IN_GROWING = ("name", "dim", "heads", "patch")
+_FREE_IN_GROWING = ("layers", "window", "prior", "momentum_factor", "parameters")
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ def plan(
 
 def grown(request: Request, old: dict[str, Any]) -> Plan:
     """For a run that grows from one with the effective config `old`."""
-    ansatz = {key: old["ansatz"][key] for key in (*_KEPT_IN_GROWING, "layers", "momentum_factor")}
+    ansatz = {k: v for k, v in old["ansatz"].items() if k not in ("window", "prior")}
     config = resolve(request, {"ansatz": ansatz})
-    if old["model"]["L"] == config.model.L:
+    if old["model"]["L"] == config.model.L and "window" in old["ansatz"]:
         config = resolve(request, {"ansatz": ansatz | {"window": old["ansatz"]["window"]}})
     _check_growth(config, Config.model_validate(old))
     return Plan(config, compare.given_keys(request))
@@ -98,16 +98,18 @@ def _source(path: Path) -> Record:
 def _check_growth(config: Config, old: Config) -> None:
     faults = [
         f"ansatz.{key} = {getattr(config.ansatz, key)}. Valid choice: {getattr(old.ansatz, key)}"
-        for key in _KEPT_IN_GROWING
-        if getattr(config.ansatz, key) != getattr(old.ansatz, key)
+        for key in ("name", *old.ansatz.own())
+        if key not in _FREE_IN_GROWING and getattr(config.ansatz, key) != getattr(old.ansatz, key)
     ]
+    if config.model.name != old.model.name and not (
+        config.model.conserves_sz and old.model.conserves_sz
+    ):
+        faults.append(f"model.name = {config.model.name}. Valid choice: {old.model.name}")
     if config.ansatz.layers < old.ansatz.layers:
         faults.append(
             f"ansatz.layers = {config.ansatz.layers}. Valid choices: {old.ansatz.layers} or more"
         )
-    if config.model.L < old.model.L or (
-        old.ansatz.name == "custom" and config.model.L > old.model.L
-    ):
+    if config.model.L < old.model.L or (old.ansatz.name != "vit" and config.model.L > old.model.L):
         larger = " or more" * (old.ansatz.name == "vit")
         faults.append(f"model.L = {config.model.L}. Valid choices: {old.model.L}{larger}")
     priors = defaults.priors(old)

@@ -94,6 +94,10 @@ class Network:
         log_psi = jnp.asarray(self.module.apply(variables, spins.astype(self.dtype)))
         return log_psi.astype(jnp.complex128) + log_prior(self.prior_sites, spins)
 
+    def method(self, theta: Array, spins: Array, name: str) -> Any:
+        """Another of the module's methods, without the sign prior."""
+        return self.module.apply({"params": self._tree(self._split(theta))}, spins, method=name)
+
     def log_amplitudes(self, bound: Bound, spins: Array) -> Array:
         """log Ψ of any number of configurations [..., N]."""
         if bound.table is not None:

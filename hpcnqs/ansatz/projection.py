@@ -12,6 +12,16 @@ from hpcnqs.ansatz.network import Bound, Network, log_prior
 from hpcnqs.symmetry import Group
 
 
+Products = tuple[tuple[tuple[int, ...], int], ...]  # sets of spins, each with its required product
+
+
+def restricted(products: Products, spins: Any, values: Any, otherwise: float) -> Any:
+    """Project on the eigenvalues of diagonal symmetries."""
+    for members, product in products:
+        values = jnp.where(spins[..., list(members)].prod(axis=-1) == product, values, otherwise)
+    return values
+
+
 class Projected(NamedTuple):
     log_psi: Array
     log_weight: Array  # of |ψ|² / Σ_g |Ψ(gσ)|^power, for samples of |Ψ|^power
@@ -26,6 +36,8 @@ class Projection:
 
     def images(self, spins: Array) -> Array:
         """[..., N] to [..., terms, N]."""
+        if self.terms == 1:  # the identity, also for spins on links
+            return spins[..., None, :]
         return spins[..., self.sources] * self.signs[:, None]
 
     def combine(self, log_images: Array, power: float = 2) -> Projected:
@@ -48,8 +60,8 @@ class Projection:
 class Wave:
     """The physical state: a network and its projection."""
 
-    def __init__(self, network: Network, group: Group, power: float = 2) -> None:
-        self.network, self.group, self.power = network, group, power
+    def __init__(self, network: Network, group: Group, power: float = 2, products: Products = ()) -> None:
+        self.network, self.group, self.power, self.products = network, group, power, products
         self.projection = Projection(group, network.dtype)
         # Configurations whose images fill one chunk. A table has no cache to outgrow.
         self.chunk = max(1, network.chunk // self.projection.terms)
@@ -58,7 +70,9 @@ class Wave:
 
     def __call__(self, bound: Bound, spins: Array) -> Projected:
         images = self.projection.images(spins)
-        return self.projection.combine(self.network.log_amplitudes(bound, images), self.power)
+        log_images = self.network.log_amplitudes(bound, images)
+        log_images = restricted(self.products, images, log_images, -jnp.inf)
+        return self.projection.combine(log_images, self.power)
 
 
 class PhysicalState(nn.Module):
@@ -68,7 +82,8 @@ class PhysicalState(nn.Module):
     prior_sites: tuple[bool, ...]
     group: Group
     dtype: Any
-    sz: int
+    sz: int | None
+    products: Products
 
     @nn.compact
     def __call__(self, spins: Array) -> Array:
@@ -77,4 +92,6 @@ class PhysicalState(nn.Module):
         flat = images.reshape(-1, images.shape[-1]).astype(self.dtype)
         log_images = self.network(flat) + log_prior(np.array(self.prior_sites), flat)
         log_psi = projection.combine(log_images.reshape(images.shape[:-1])).log_psi
+        if self.sz is None:
+            return restricted(self.products, spins, log_psi, -jnp.inf)
         return jnp.where(spins.sum(axis=-1) == 2 * self.sz, log_psi, -jnp.inf)

@@ -92,12 +92,37 @@ def show(
 
 
 @app.command()
-def exact(config: ConfigFile, overrides: Overrides = None, as_json: Json = False) -> None:
+def exact(
+    config: ConfigFile,
+    overrides: Overrides = None,
+    order: Annotated[int | None, typer.Option(help="Keep correlators up to this order.")] = None,
+    parity: Annotated[
+        str, typer.Option(help="Keep even, odd or constant-plus-odd orders.")
+    ] = "all",
+    tree: Annotated[
+        str | None, typer.Option(help="Keep the links outside a spanning tree: comb or snake.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """The same results by exact diagonalisation, for sectors of up to 2^20 states."""
     from hpcnqs import api
     from hpcnqs.cli import text
 
-    emit(api.exact(config, overrides or ()), as_json, text.exact)
+    found = api.exact(config, overrides or (), order=order, parity=parity, tree=tree)
+    emit(found, as_json, text.exact)
+
+
+@app.command()
+def fourier(
+    run: RunFolder,
+    top: Annotated[int, typer.Option(min=0, help="Largest coefficients to list.")] = 10,
+    as_json: Json = False,
+) -> None:
+    """A stored state's Walsh-Hadamard weight by order, in its own basis and in others."""
+    from hpcnqs import api
+    from hpcnqs.cli import text
+
+    emit(api.load(run).fourier(top), as_json, text.fourier)
 
 
 @app.command()

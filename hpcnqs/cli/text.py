@@ -23,11 +23,12 @@ def _table(rows: list[list[str]]) -> str:
 
 
 def _system(config: Mapping[str, Any]) -> str:
-    model, sector = dict(config["model"]), config["sector"]
-    settings = [f"{key} = {model[key]}" for key in ("L", "J", "J2") if key in model]
-    return ", ".join(
-        [model["name"], *settings, f"sz = {sector['sz']}", f"K = {sector['momentum']}"]
-    )
+    model, sector = config["model"], config["sector"]
+    shown = {
+        k: v for k, v in (model | sector).items() if k not in ("name", "fingerprint", "characters")
+    }
+    settings = (f"{'K' if key == 'momentum' else key} = {value}" for key, value in shown.items())
+    return ", ".join([model["name"], *settings])
 
 
 def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> str:
@@ -75,8 +76,39 @@ def _results(results: Mapping[str, Any], exact: Mapping[str, Any] | None) -> str
 
 
 def exact(document: Mapping[str, Any]) -> str:
-    level = f"{document['states']:,} states, lowest level {document['degeneracy']}-fold"
-    return f"{_system(document['config'])}: {level}\n\n{_results(document['results'], None)}"
+    level = f"lowest level {document.get('degeneracy')}-fold"
+    if "dimension" in document:
+        parity = f", {document['parity']}" * (document["parity"] != "all")
+        tree = f", outside the {document['tree']} tree" * bool(document["tree"])
+        level = (
+            f"{document['dimension']:,} correlators up to order {document['order']}{parity}{tree}"
+        )
+    heading = f"{_system(document['config'])}: {document['states']:,} states, {level}"
+    return f"{heading}\n\n{_results(document['results'], None)}"
+
+
+def fourier(document: Mapping[str, Any]) -> str:
+    def basis(entry: Mapping[str, Any]) -> str:
+        rotated = f", rotated by {entry['rotate']} on a sublattice" * (entry["rotate"] != "none")
+        return entry["basis"] + rotated + ", within the sector" * (entry["space"] == "sector")
+
+    weights = [[str(n), f"{w:.6f}", "█" * round(40 * w)] for n, w in enumerate(document["weight"])]
+    largest = [
+        [
+            f"{c['real']:+.6f}" + f" {c['imag']:+.6f}i" * bool(c["imag"]),
+            " ".join(map(str, c["spins"])) or "none",
+        ]
+        for c in document["largest"]
+    ]
+    bases = [[basis(e), str(e["order"]), f"{e['mean_order']:.2f}"] for e in document["bases"]]
+    parts = [
+        f"step {document['step']}, {document['sites']} spins, basis {basis(document)}",
+        _table([["order", "weight", ""], *weights]),
+        _table([["coefficient", "spins"], *largest]) if largest else "",
+        _table([["basis", "order with 99.9 % of the weight", "mean order"], *bases]),
+        f"lowest order: {bases[0][0]}",
+    ]
+    return "\n\n".join(filter(None, parts))
 
 
 def bench(document: Mapping[str, Any]) -> str:

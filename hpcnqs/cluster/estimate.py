@@ -23,7 +23,7 @@ def check_memory(task: Task, resources: Resources) -> None:
     config = Config.model_validate(task.config)
     try:
         available = round(resources.memory_gb * 1e9)
-        cost.check_memory(config, cost.vit_parameters(config), resources.ranks, available)
+        cost.check_memory(config, cost.parameters(config), resources.ranks, available)
     except InputError as error:
         raise InputError(f"at the sweep's point {task.name}:\n{error}") from None
 
@@ -37,7 +37,7 @@ def estimate(tasks: Sequence[Task], site: Site) -> dict[str, Any]:
 def _run(task: Task, resources: Resources) -> dict[str, Any]:
     check_memory(task, resources)
     config, ranks = Config.model_validate(task.config), resources.ranks
-    parameters, gpus = cost.vit_parameters(config), resources.gpus_per_node * resources.nodes
+    parameters, gpus = cost.parameters(config), resources.gpus_per_node * resources.nodes
     optimising = sum(
         stage.steps * cost.step_flops(config, cost.terms(config, number), ranks)
         for number, stage in enumerate(config.stages)

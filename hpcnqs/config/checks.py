@@ -2,52 +2,46 @@
 
 import math
 
-from hpcnqs import symmetry
-from hpcnqs.config.schema import Config, Model
+from hpcnqs import links, symmetry
+from hpcnqs.config.schema import ANSATZ_KEYS, PARITIES, Config, Model, Sector
 from hpcnqs.errors import InputError, choices
 
 MAX_STATES = 2**20
 
 
+_MODEL_KEYS = {
+    "custom": (),
+    "j1-j2": ("J", "J2"),
+    "ising": ("J", "h", "basis", "rotate", "boundary"),
+    "toric-code": ("J", "h", "basis", "rotate"),
+}
+
+
 def model(model: Model) -> None:
-    if model.L % 2:
+    smallest = 4 if model.conserves_sz else 3 if model.boundary == "periodic" else 2
+    if smallest > model.L:
+        raise InputError(f"model.L: must be at least {smallest} in this model, not {model.L}")
+    if model.L % 2 and model.conserves_sz:
         raise InputError(f"model.L: must be even to hold whole unit cells, not {model.L}")
-    couplings = {"custom": (), "j1-j2": ("J", "J2")}.get(model.name, ("J",))
-    for name in ("J", "J2"):
-        if name in couplings and getattr(model, name) is None:
+    keys = _MODEL_KEYS.get(model.name, ("J",))
+    for name in ("J", "J2", "h", "basis", "rotate", "boundary"):
+        if name in keys and getattr(model, name) is None:
             raise InputError(f"model.{name}: missing; the {model.name} model needs it")
-        if name not in couplings and getattr(model, name) is not None:
-            raise InputError(f"model.{name}: the {model.name} model has no such coupling")
-    if model.cell == 1 and model.J == 0:
-        raise InputError(f"model.J: must be above 0 in the {model.name} model")
+        if name not in keys and getattr(model, name) is not None:
+            what = "coupling" if name in ("J", "J2", "h") else "setting"
+            raise InputError(f"model.{name}: the {model.name} model has no such {what}")
+    if model.J == 0 and (model.cell == 1 or model.h == 0):
+        unless = " without a field h" * (model.h == 0)
+        raise InputError(f"model.J: must be above 0 in the {model.name} model{unless}")
 
 
-def config(config: Config) -> None:
-    _sector(config)
-    if config.ansatz.name == "vit":
-        _vit(config)
-    elif config.measure.hidden:
-        raise InputError("measure.hidden: only the ViT has hidden vectors")
-    _stages(config)
-    _characters(config)
-    if config.sampling.exact:
-        enumerable(config, "sampling.exact")
-
-
-def sector_states(config: Config) -> int:
-    return math.comb(config.model.sites, config.model.sites // 2 + config.sector.sz)
-
-
-def enumerable(config: Config, what: str) -> None:
-    if (states := sector_states(config)) > MAX_STATES:
-        raise InputError(
-            f"{what}: the sector of L = {config.model.L}, sz = {config.sector.sz} has about "
-            f"10^{math.log10(states):.1f} states, and the limit for summing them is {MAX_STATES:,}"
-        )
-
-
-def _sector(config: Config) -> None:
-    L, sector = config.model.L, config.sector
+def sector(model: Model, sector: Sector) -> None:
+    L = model.L
+    if sector.winding is not None and not model.has_gauss_law:
+        raise InputError("sector.winding: only the toric code in the x basis has it")
+    if not model.conserves_sz:
+        for key in sector.model_dump(exclude_defaults=True).keys() - {"winding"}:
+            raise InputError(f"sector.{key}: a run of the {model.name} model does not fix it")
     if abs(sector.sz) >= (top := L * L // 2):
         raise InputError(
             f"sector.sz: {L * L} spins allow whole numbers from {1 - top} to {top - 1} "
@@ -60,8 +54,118 @@ def _sector(config: Config) -> None:
         )
 
 
+def config(config: Config) -> None:
+    ansatz, model = config.ansatz, config.model
+    keys = ("name", "prior", *ANSATZ_KEYS[ansatz.name])
+    for key in sorted(ansatz.model_fields_set - set(keys)):
+        raise InputError(
+            f"ansatz.{key}: not a key of the {ansatz.name} network; {choices(key, keys)}"
+        )
+    if not model.conserves_sz:
+        _without_sz(config)
+    if ansatz.name == "vit":
+        _vit(config)
+    elif config.measure.hidden:
+        raise InputError("measure.hidden: only the ViT has hidden vectors")
+    if ansatz.name == "correlator":
+        _correlator(config)
+    if ansatz.is_real or not model.conserves_sz:
+        _unprojected(config)
+    _stages(config)
+    _characters(config)
+    if config.sampling.exact:
+        enumerable(config, "sampling.exact")
+
+
+def states(model: Model, sector: Sector) -> int:
+    if model.conserves_sz:
+        return math.comb(model.sites, model.sites // 2 + sector.sz)
+    if model.has_gauss_law:
+        return 2 ** (model.L**2 + (1 if sector.winding is None else -1))
+    return 2**model.sites
+
+
+def sector_states(config: Config) -> int:
+    return states(config.model, config.sector)
+
+
+def enumerable(config: Config, what: str) -> None:
+    if (count := sector_states(config)) > MAX_STATES:
+        sz = f", sz = {config.sector.sz}" * config.model.conserves_sz
+        raise InputError(
+            f"{what}: the sector of L = {config.model.L}{sz} has about "
+            f"10^{math.log10(count):.1f} states, and the limit for summing them is {MAX_STATES:,}"
+        )
+
+
+def _order(model: Model, key: str, order: int) -> None:
+    if not 0 <= order <= model.sites:
+        raise InputError(
+            f"{key}: {order} is past the limit, which is the number of spins. "
+            f"Valid choices: up to {model.sites}"
+        )
+
+
+def truncation(config: Config, order: int | None, parity: str, tree: str | None) -> None:
+    """The options of `exact`."""
+    if order is not None:
+        _order(config.model, "--order", order)
+        if config.momentum != (0, 0) or config.sector.characters:
+            raise InputError("--order: a floor has no momentum or characters; leave them out")
+    if parity not in PARITIES:
+        raise InputError(f"--parity: unknown name {parity!r}; {choices(parity, PARITIES)}")
+    if parity != "all" and config.model.conserves_sz:
+        raise InputError("--parity: only for the ising and toric-code models")
+    if tree is not None and tree not in links.TREES:
+        raise InputError(f"--tree: unknown name {tree!r}; {choices(tree, links.TREES)}")
+    if tree and not config.model.has_gauss_law:
+        raise InputError("--tree: only the toric code in the x basis has a spanning tree")
+
+
+def _without_sz(config: Config) -> None:
+    model, ansatz = config.model, config.ansatz
+    if config.measure.observables:
+        raise InputError(
+            f"measure.observables: the {model.name} model has only its energy; write []"
+        )
+    if ansatz.prior not in ("auto", "none"):
+        raise InputError(f"ansatz.prior: the {model.name} model takes model.rotate instead")
+    # The ViT is invariant under translations, and so must the Hamiltonian be.
+    if ansatz.name == "vit" and (model.boundary != "periodic" or model.L % 2):
+        raise InputError(
+            "ansatz.name: the ViT needs spins on the sites of a periodic lattice of even L. "
+            "Valid choices: correlator, single-layer"
+        )
+    if config.sampling.exact and not ansatz.is_real:
+        raise InputError(
+            f"sampling.exact: the {model.name} model is summed only with the correlator or the "
+            "single-layer network"
+        )
+
+
+def _correlator(config: Config) -> None:
+    L, ansatz = config.model.L, config.ansatz
+    _order(config.model, "ansatz.order", ansatz.order)
+    if ansatz.patch not in (patches := [b for b in range(1, L + 1) if L % b == 0]):
+        raise InputError(
+            f"ansatz.patch: {ansatz.patch} does not fit L = {L}. "
+            f"Valid choices: {', '.join(map(str, patches))}"
+        )
+
+
+def _unprojected(config: Config) -> None:
+    reason = f"the {config.ansatz.name} network on the {config.model.name} model is not projected"
+    for number, stage in enumerate(config.stages):
+        if set(stage.symmetry) - {"winding"}:
+            raise InputError(f"stages.{number}.symmetry: {reason} on {stage.symmetry[0]}")
+    if config.momentum != (0, 0):
+        raise InputError(f"sector.momentum: {reason}, so it cannot keep a momentum")
+
+
 def _vit(config: Config) -> None:
     L, ansatz = config.model.L, config.ansatz
+    if ansatz.dim < 2:
+        raise InputError("ansatz.dim: must be at least 2 in the ViT")
     if ansatz.dim % ansatz.heads:
         divisors = [str(h) for h in range(1, min(ansatz.dim, 128) + 1) if ansatz.dim % h == 0]
         raise InputError(
@@ -86,6 +190,8 @@ def _stages(config: Config) -> None:
     for number, stage in enumerate(config.stages):
         key = f"stages.{number}.symmetry"
         translated |= "translation" in stage.symmetry
+        if "winding" in stage.symmetry and not config.model.has_gauss_law:
+            raise InputError(f"{key}: only the toric code in the x basis has winding sectors")
         if "spin-flip" in stage.symmetry and config.sector.sz:
             raise InputError(f"{key}: spin-flip is a symmetry only at sector.sz = 0")
         if not translated and {"rotation", "reflection"} & set(stage.symmetry):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from hpcnqs.config import checks
-from hpcnqs.config.schema import Config
+from hpcnqs.config.schema import Config, Model
 from hpcnqs.errors import InputError
 
 TABLE_SITES = 16  # up to here a step asks for more amplitudes than the sector has states
@@ -16,6 +16,35 @@ def vit_parameters(config: Config) -> int:
     offsets = (ansatz.window or config.model.L // ansatz.patch) ** 2
     layer = 6 * d * d + 9 * d + ansatz.heads * offsets
     return (ansatz.patch**2 + 1) * d + ansatz.layers * layer + 2 * d * d + 8 * d
+
+
+def correlator_parameters(model: Model, order: int, patch: int, dim: int) -> int:
+    """Eq. 53."""
+    patches = max(model.L // patch, 1) ** 2
+    return (model.sites // patches + patches) * dim + 3 * (order - 1) * dim**2 + order + 1
+
+
+def parameters(config: Config) -> int:
+    """Of a built-in network."""
+    ansatz = config.ansatz
+    if ansatz.name == "correlator":
+        return correlator_parameters(config.model, ansatz.order, ansatz.patch, ansatz.dim)
+    if ansatz.name == "single-layer":
+        return ansatz.dim * (config.model.sites + ansatz.bias + 1)
+    return vit_parameters(config)
+
+
+def descends(config: Config) -> bool:
+    """Whether a step is one of L-BFGS, and not of stochastic reconfiguration."""
+    return config.sampling.exact and config.ansatz.is_real
+
+
+def has_table(config: Config) -> bool:
+    return config.model.conserves_sz and config.model.sites <= TABLE_SITES
+
+
+def _features(config: Config) -> int:
+    return config.ansatz.order + 1 if config.ansatz.name == "correlator" else config.ansatz.dim
 
 
 def rows(config: Config) -> int:
@@ -41,6 +70,9 @@ class Memory:
 
 
 def memory(config: Config, parameters: int, ranks: int) -> Memory:
+    if descends(config):  # a few copies of every state's features, H, and of the L-BFGS memory
+        a_state = 6 * _features(config) + 6 * config.model.sites
+        return Memory(8 * (checks.sector_states(config) * a_state + 400 * parameters), 0)
     M, width = rows(config), 4 if config.precision == "float32" else 8
     side = min(2 * M, parameters) if config.sampling.exact else 2 * M
     return Memory(2 * -(-M // ranks) * parameters * width, GRAM_COPIES * 8 * side**2)
@@ -50,6 +82,11 @@ def check_memory(config: Config, parameters: int, ranks: int, available: int) ->
     need = memory(config, parameters, ranks)
     if need.total <= available:
         return
+    if descends(config):
+        raise InputError(
+            f"this run needs about {need.total / 1e9:,.1f} GB of memory a rank, and a rank has "
+            f"{available / 1e9:,.1f} GB. Lower ansatz.dim or ansatz.parameters."
+        )
     fewer = "set sampling.exact = false" if config.sampling.exact else "lower sampling.samples"
     if BASE_BYTES + need.gram > available:
         cure = f"More ranks do not shrink the Gram matrix: {fewer}"
@@ -69,6 +106,10 @@ def terms(config: Config, stage: int | None = None) -> int:
 
 
 def _amplitude_flops(config: Config) -> int:
+    if config.ansatz.is_real:  # small products run at about a fifth of the ViT's rate
+        d, patches = config.ansatz.dim, (config.model.L // config.ansatz.patch) ** 2
+        layer = d * d * (patches + 2 * d) if d < patches else patches * d * (d + 2 * patches)
+        return 10 * (config.model.sites * d + (config.ansatz.order - 1) * layer)
     ansatz, patches = config.ansatz, max(config.model.sites // config.ansatz.patch**2, 1)
     return (
         2 * ansatz.layers * patches * ansatz.dim * (6 * ansatz.dim + (ansatz.window**2 or patches))
@@ -77,16 +118,18 @@ def _amplitude_flops(config: Config) -> int:
 
 def step_flops(config: Config, terms: int, ranks: int) -> float:
     """The arithmetic of one rank's step. Two Jacobian rows take as long as 20 amplitudes."""
-    M, sites, parameters = rows(config), config.model.sites, vit_parameters(config)
+    if descends(config):  # the features, then the gradient, and now and then both again
+        return 6 * _amplitude_flops(config) * checks.sector_states(config) / ranks
+    M, sites, P = rows(config), config.model.sites, parameters(config)
     walked = M * sites * (config.sampling.sweeps + 1.5 * terms) / ranks
-    amplitudes = checks.sector_states(config) if sites <= TABLE_SITES else walked
-    side = min(2 * M, parameters) if config.sampling.exact else 2 * M
-    gram = 2 * M * parameters * side / ranks
+    amplitudes = checks.sector_states(config) if has_table(config) else walked
+    side = min(2 * M, P) if config.sampling.exact else 2 * M
+    gram = 2 * M * P * side / ranks
     return _amplitude_flops(config) * (amplitudes + 20 * M * terms / ranks) + gram + side**3 / 3
 
 
 def measurement_flops(config: Config) -> float:
-    if config.model.sites <= TABLE_SITES:
+    if has_table(config) or config.sampling.exact:
         return _amplitude_flops(config) * checks.sector_states(config)
     a_site = {"spin": 0.5, "plaquette": 2.5, "total-spin": 4}
     amplitudes = 1 + terms(config) * (1.5 + sum(a_site[o] for o in set(config.measure.observables)))

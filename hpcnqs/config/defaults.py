@@ -1,9 +1,25 @@
 """The recipe: what an expert would choose for a model, a size and a sector."""
 
+import bisect
 from typing import Any
 
 from hpcnqs import symmetry
+from hpcnqs.config import cost
 from hpcnqs.config.schema import Config, Model, Sector
+
+
+def model(given: Model) -> Model:
+    filled: dict[str, dict[str, Any]] = {
+        "heisenberg": {"J": 1.0},
+        "j1-j2": {"J": 1.0},
+        "ising": {"J": 1.0, "h": 0.0, "basis": "z", "rotate": "none", "boundary": "periodic"},
+        "toric-code": {"J": 1.0, "h": 0.0, "basis": "x", "rotate": "none"},
+    }
+    return given.model_copy(update=filled.get(given.name, {}) | given.model_dump(exclude_none=True))
+
+
+def network(model: Model) -> str:
+    return "vit" if model.conserves_sz else "correlator"
 
 
 def _moving(model: Model, sector: Sector) -> bool:
@@ -45,11 +61,41 @@ def settings(model: Model, sector: Sector, exact: bool) -> dict[str, Any]:
         },
         "measure": {
             "samples": 65536 if model.L == 4 else 16384,
-            "observables": ["spin", "plaquette", "total-spin"],
+            "observables": ["spin", "plaquette", "total-spin"] if model.conserves_sz else [],
             "hidden": 0,
         },
         "checkpoint": {"every_seconds": 300.0},
     }
+
+
+def real_settings(model: Model, name: str, enumerable: bool) -> dict[str, Any]:
+    """What the correlator paper's networks take in place of the ViT's defaults."""
+    ansatz: dict[str, Any] = {"name": name, "prior": "auto"}
+    if name == "single-layer":
+        ansatz |= {"dim": 1, "activation": "relu", "bias": True}
+    else:
+        on_links = model.name == "toric-code"
+        order = min(model.sites, 16 if model.name == "ising" else 8)
+        ansatz |= {"order": order, "parity": "all", "patch": 1 if on_links or model.L % 2 else 2}
+    return {
+        "precision": "float64",  # the orders of a polynomial cancel each other
+        "ansatz": ansatz,
+        # With power 1 the chains reach the small amplitudes, which must be able to change sign.
+        "sampling": {"exact": enumerable, "samples": 256, "power": 1.0},
+        "optimizer": {"shift": 1e-4},
+    }
+
+
+def correlator_dim(model: Model, order: int, patch: int, budget: int | None) -> int:
+    """The width whose count of parameters is nearest to the budget."""
+    if budget is None:
+        return 4
+
+    def count(dim: int) -> int:
+        return cost.correlator_parameters(model, order, patch, dim)
+
+    above = max(bisect.bisect_left(range(budget + 1), budget, key=count), 2)
+    return min(above - 1, above, key=lambda dim: abs(count(dim) - budget))
 
 
 def heads(dim: int) -> int:
@@ -82,6 +128,16 @@ def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) ->
     return [{"steps": plain, "symmetry": first}, {"steps": projected, "symmetry": wanted}]
 
 
+def plain_stages(model: Model, sector: Sector, order: int, exact: bool) -> list[dict]:
+    """No point group: the best state of odd order is odd under spin flip, and would be lost."""
+    steps = 180 if exact else 900
+    # From this order on every function is a polynomial, so a projected one has no higher order.
+    if model.has_gauss_law and sector.winding is None and 2 * model.L <= min(order, 8):
+        first = {"steps": steps // 6, "symmetry": []}
+        return [first, {"steps": steps - steps // 6, "symmetry": ["winding"]}]
+    return [{"steps": steps, "symmetry": []}]
+
+
 def rate(given: Any, model: Model, total_steps: int) -> Any:
     """A complete schedule from a number, from part of a schedule, or from nothing."""
     if isinstance(given, int | float):
@@ -90,6 +146,8 @@ def rate(given: Any, model: Model, total_steps: int) -> Any:
         return given
     # The rate is an imaginary time, so its unit is the inverse of the largest coupling.
     coupling = max(model.J or 0, model.J2 or 0, model.cell - 1)
+    if not model.conserves_sz:  # Pauli matrices, where the others have spins 1/2
+        coupling = 2 * max(model.J or 0, abs(model.h or 0))
     start = given.get("start", (0.05 if model.L <= 6 else 0.03) / coupling)
     decay = 2 if model.L == 4 else 4  # noise, which a lower rate averages out, fades on 4×4
     end = start / decay if isinstance(start, int | float) else 1.0
@@ -102,6 +160,8 @@ def priors(config: Config) -> list[str]:
     model = config.model
     if config.ansatz.prior != "auto":
         return [config.ansatz.prior]
+    if not model.conserves_sz:
+        return ["none"]  # `model.rotate` does a prior's work
     if model.name == "custom" or config.ansatz.name == "custom":
         return ["none"]  # the user's basis or network may already hold a sign rule
     assert model.J is not None

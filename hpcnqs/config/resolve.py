@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from hpcnqs.config import checks, defaults
 from hpcnqs.config.read import Request, assign
-from hpcnqs.config.schema import Config, Model, Sector, Stage
+from hpcnqs.config.schema import Config, Model, Sector, Stage, word
 from hpcnqs.errors import InputError, choices
 
 T = TypeVar("T", bound=BaseModel)
@@ -21,25 +21,33 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
     if "model" not in request.given:
         raise InputError(_no_model(request.given))
     tree = _merge(inherited or {}, request.given)
-    model = validate(Model, tree["model"], "model")
-    if model.name in ("heisenberg", "j1-j2") and model.J is None:
-        model = model.model_copy(update={"J": 1.0})
+    model = defaults.model(validate(Model, tree["model"], "model"))
     checks.model(model)
     sector = validate(Sector, tree.get("sector", {}), "sector")
-    exact = isinstance(tree.get("sampling"), dict) and tree["sampling"].get("exact") is True
-    tree = _merge(defaults.settings(model, sector, exact), tree) | {
-        "model": model,
-        "sector": sector,
-    }
-    for table in ("ansatz", "optimizer"):
-        if not isinstance(tree[table], dict):
+    checks.sector(model, sector)
+    for table in ("ansatz", "sampling", "optimizer"):
+        if not isinstance(tree.get(table, {}), dict):
             raise InputError(f"{table}: must be a table, written [{table}]")
+    name = word(tree.get("ansatz", {}).get("name", defaults.network(model)))
+    real = name in ("correlator", "single-layer")
+    below = defaults.settings(model, sector, tree.get("sampling", {}).get("exact") is True)
+    if real:
+        enumerable = checks.states(model, sector) <= checks.MAX_STATES
+        below = _merge(below | {"ansatz": {}}, defaults.real_settings(model, name, enumerable))
+    tree = _merge(below, tree) | {"model": model, "sector": sector}
 
-    ansatz = tree["ansatz"]
-    ansatz.setdefault("heads", defaults.heads(_positive(ansatz["dim"])))
-    ansatz.setdefault("window", defaults.window(model.L, _positive(ansatz["patch"])))
-    own_translations = ansatz["name"] != "custom" and ansatz["patch"] == 2
-    tree.setdefault("stages", defaults.stages(model, sector, own_translations, exact))
+    ansatz, exact = tree["ansatz"], tree["sampling"]["exact"] is True
+    if name == "correlator":
+        _width(model, ansatz)
+    elif not real:
+        ansatz.setdefault("heads", defaults.heads(_positive(ansatz["dim"])))
+        ansatz.setdefault("window", defaults.window(model.L, _positive(ansatz["patch"])))
+    if real or not model.conserves_sz:
+        order = _positive(ansatz.get("order"))
+        tree.setdefault("stages", defaults.plain_stages(model, sector, order, exact))
+    else:
+        own_translations = name != "custom" and ansatz["patch"] == 2
+        tree.setdefault("stages", defaults.stages(model, sector, own_translations, exact))
     for key, value in request.stage_settings.items():
         assign(tree, key, value)
     if not isinstance(tree["stages"], list):
@@ -51,6 +59,17 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
     config = validate(Config, tree)
     checks.config(config)
     return config
+
+
+def _width(model: Model, ansatz: dict[str, Any]) -> None:
+    budget = _positive(ansatz["parameters"]) if "parameters" in ansatz else None
+    order, patch = _positive(ansatz["order"]), _positive(ansatz["patch"])
+    dim = defaults.correlator_dim(model, order, patch, budget)
+    if ansatz.setdefault("dim", dim) != dim and budget:
+        raise InputError(
+            f"ansatz.dim: is {ansatz['dim']}, and ansatz.parameters = {budget} makes it {dim}. "
+            "Give only one of them"
+        )
 
 
 def _no_model(given: Mapping[str, Any]) -> str:

@@ -14,7 +14,7 @@ def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _word(value: Any) -> Any:
+def word(value: Any) -> Any:
     return "-".join(value.lower().replace("_", " ").split()) if isinstance(value, str) else value
 
 
@@ -23,18 +23,19 @@ def _character(value: Any) -> str:
 
 
 def _in_order(names: list[str]) -> list[str]:
-    return [name for name in symmetry.SYMMETRIES if name in names]
+    return [name for name in (*symmetry.SYMMETRIES, "winding") if name in names]
 
 
 def _off_is_zero(value: Any) -> Any:
     return 0.0 if value is False or value == float("inf") else value
 
 
-Word = BeforeValidator(_word)
+Word = BeforeValidator(word)
 Int = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Int, Field(ge=1)]
+Bit = Annotated[Int, Field(ge=0, le=1)]
 Limit = Annotated[float, Field(ge=0), BeforeValidator(_off_is_zero)]
-Symmetry = Annotated[Literal["translation", "rotation", "reflection", "spin-flip"], Word]
+Symmetry = Annotated[Literal["translation", "rotation", "reflection", "spin-flip", "winding"], Word]
 Observable = Annotated[Literal["spin", "plaquette", "total-spin"], Word]
 
 
@@ -42,40 +43,79 @@ class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
 
 
+ModelName = Literal["shastry-sutherland", "heisenberg", "j1-j2", "ising", "toric-code", "custom"]
+PARITIES = ("all", "even", "odd", "constant-plus-odd")
+_VIT_KEYS = ("layers", "dim", "heads", "patch", "window", "momentum_factor")
+ANSATZ_KEYS = {
+    "vit": _VIT_KEYS,
+    "custom": _VIT_KEYS,
+    "correlator": ("order", "parity", "dim", "parameters", "patch"),
+    "single-layer": ("activation", "bias", "dim"),
+}
+
+
 class Model(Table):
-    name: Annotated[Literal["shastry-sutherland", "heisenberg", "j1-j2", "custom"], Word] = (
-        "shastry-sutherland"
-    )
-    L: Annotated[Int, Field(ge=4, le=MAX_L)]
+    name: Annotated[ModelName, Word] = "shastry-sutherland"
+    L: Annotated[Int, Field(ge=2, le=MAX_L)]
     J: Annotated[float, Field(ge=0)] | None = None
     J2: Annotated[float, Field(ge=0)] | None = None
+    h: float | None = None
+    basis: Annotated[Literal["z", "x", "mixed"], Word] | None = None
+    rotate: Annotated[Literal["none", "x", "z"], Word] | None = None
+    boundary: Annotated[Literal["periodic", "open"], Word] | None = None
     fingerprint: str | None = None  # of a Hamiltonian passed from Python
 
     @property
     def sites(self) -> int:
-        return self.L**2
+        """The number of spins, which in the toric code sit on links."""
+        return self.L**2 * (2 if self.name == "toric-code" else 1)
 
     @property
     def cell(self) -> int:
         """The shortest translation that is taken to be a symmetry."""
         return 1 if self.name in ("heisenberg", "j1-j2") else 2
 
+    @property
+    def conserves_sz(self) -> bool:
+        return self.name not in ("ising", "toric-code")
+
+    @property
+    def has_gauss_law(self) -> bool:
+        """Only where the stars are diagonal is it a constraint on configurations."""
+        return self.name == "toric-code" and self.basis == "x"
+
 
 class Sector(Table):
     sz: Int = 0
     momentum: Annotated[list[Int], Field(min_length=2, max_length=2)] = [0, 0]
     characters: dict[Annotated[str, Word], Annotated[str, BeforeValidator(_character)]] = {}
+    winding: Annotated[list[Bit], Field(min_length=2, max_length=2)] | None = None
 
 
 class Ansatz(Table):
-    name: Annotated[Literal["vit", "custom"], Word]
-    layers: Count
-    dim: Annotated[Int, Field(ge=2)]
-    heads: Count
-    patch: Count
-    window: Annotated[Int, Field(ge=0)]  # 0: every patch attends to all
+    """Each network has the keys that `ANSATZ_KEYS` lists, and the others mean nothing to it."""
+
+    name: Annotated[Literal["vit", "correlator", "single-layer", "custom"], Word]
+    layers: Count = 1
+    dim: Count
+    heads: Count = 1
+    patch: Count = 1
+    window: Annotated[Int, Field(ge=0)] = 0  # 0: every patch attends to all
     prior: Annotated[Literal["auto", "marshall", "dimer", "none"], Word]
-    momentum_factor: Annotated[Literal["log", "phase"], Word]
+    momentum_factor: Annotated[Literal["log", "phase"], Word] = "log"
+    order: Count = 1
+    parity: Annotated[Literal["all", "even", "odd", "constant-plus-odd"], Word] = "all"
+    parameters: Count | None = None  # a budget, from which `dim` follows
+    activation: Annotated[Literal["cosh", "sinh", "tanh", "sigmoid", "relu"], Word] = "relu"
+    bias: bool = True
+
+    @property
+    def is_real(self) -> bool:
+        """Whether the network's output is a real amplitude, and not a logarithm."""
+        return self.name in ("correlator", "single-layer")
+
+    def own(self) -> dict[str, Any]:
+        return self.model_dump(include=set(ANSATZ_KEYS[self.name]), exclude_none=True)
 
 
 class Start(Table):
@@ -138,7 +178,10 @@ class Config(Table):
     checkpoint: Checkpoint
 
     def as_dict(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        """Without the keys that mean nothing to this model and network."""
+        unused = Ansatz.model_fields.keys() - {"name", "prior", *ANSATZ_KEYS[self.ansatz.name]}
+        sector = set() if self.model.conserves_sz else {"sz", "momentum", "characters"}
+        return self.model_dump(exclude={"ansatz": unused, "sector": sector}, exclude_none=True)
 
     @property
     def steps(self) -> int:

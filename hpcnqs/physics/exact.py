@@ -11,16 +11,22 @@ from hpcnqs import lattice
 from hpcnqs.config import Config, checks
 from hpcnqs.config.schema import Model
 from hpcnqs.errors import InputError
-from hpcnqs.physics import models, observables
+from hpcnqs.physics import floors, models, observables, orders
+from hpcnqs.physics.flips import FlipSpace
+from hpcnqs.physics.models import Space
 from hpcnqs.physics.operators import Operator
+from hpcnqs.physics.pauli import Pauli
 from hpcnqs.physics.sector import Sector
 from hpcnqs.store.records import Bins
 
 _LEVELS = 8  # the largest degeneracy that Lanczos is asked to resolve
 
 
-def matrix(operator: Operator, sector: Sector) -> scipy.sparse.csr_array:
-    """The operator within the sector, with NetKet's matrix elements."""
+def matrix(operator: Operator, sector: Space) -> scipy.sparse.csr_array:
+    """The operator within the sector. At fixed Sz, the matrix elements are NetKet's."""
+    if isinstance(sector, FlipSpace):
+        assert isinstance(operator, Pauli)
+        return operator.matrix(sector)
     netket_operator, blocks = operator.to_netket(), []
     for states in np.array_split(sector.states, -(-sector.size * sector.sites**2 // 10**7)):
         targets, elements = map(np.asarray, netket_operator.get_conn_padded(states))
@@ -46,7 +52,7 @@ def lowest_level(config: Config, H: scipy.sparse.csr_array, sector: Sector) -> n
 
 def summed(
     model: Model,
-    sector: Sector,
+    sector: Space,
     psi: np.ndarray,
     H: scipy.sparse.csr_array,
     names: Collection[str],
@@ -56,11 +62,11 @@ def summed(
     psi = psi / np.linalg.norm(psi)
     H_psi = H @ psi
     means: dict[str, Any] = {"energy": [np.vdot(psi, H_psi).real, 0, np.vdot(H_psi, H_psi).real]}
-    if {"spin", "total-spin"} & set(names):
+    if isinstance(sector, Sector) and {"spin", "total-spin"} & set(names):
         spin = _spin_correlation(model.L, sector, psi)
         both = {"spin": spin, "total-spin": [model.sites * spin.sum()]}
         means |= {name: both[name] for name in both if name in names}
-    if "plaquette" in names:
+    if isinstance(sector, Sector) and "plaquette" in names:
         means["plaquette"] = _plaquette_correlation(model, sector, psi)
     for name, operator in own.items():
         means[name] = [np.vdot(psi, matrix(operator, sector) @ psi).real]
@@ -91,18 +97,25 @@ def _plaquette_correlation(model: Model, sector: Sector, psi: np.ndarray) -> np.
     return pairs[models.plaquette_origins(model)].mean(axis=0)
 
 
-def diagonalise(config: Config) -> dict[str, Any]:
-    """What a perfect run of this config would report."""
-    sector = Sector(config.model.sites, config.sector.sz)
-    H = matrix(models.hamiltonian(config.model, config.sector.sz), sector)
-    level = lowest_level(config, H, sector)
-    bins = summed(config.model, sector, level, H, config.measure.observables, {})
-    results, correlations = observables.derive(config.model, bins)
-    return {
-        "sites": config.model.sites,
-        "states": sector.size,
-        "degeneracy": level.shape[1],
-        "config": config.as_dict(),
-        "results": results,
-        "correlations": correlations,
-    }
+def diagonalise(
+    config: Config, order: int | None = None, parity: str = "all", tree: str | None = None
+) -> dict[str, Any]:
+    """What a perfect run of this config would report; with `order`, a perfect C_order."""
+    model, sector = config.model, models.space(config)
+    H = matrix(models.hamiltonian(model, config.sector.sz), sector)
+    facts: dict[str, Any] = {"sites": model.sites, "states": sector.size}
+    if isinstance(sector, Sector) and order is None:
+        level = lowest_level(config, H, sector)
+        facts["degeneracy"] = level.shape[1]
+    else:
+        order = model.sites if order is None else order
+        if isinstance(sector, Sector):
+            floor = floors.at_fixed_sz(config, order, H, sector)
+        else:
+            floor = floors.of_pauli(config, order, parity, tree)
+            facts["weight"] = orders.weights(sector, floor.psi)
+        level = floor.psi[:, None]
+        facts |= {"order": order, "parity": parity, "tree": tree, "dimension": floor.dimension}
+    bins = summed(model, sector, level, H, config.measure.observables, {})
+    results, correlations = observables.derive(model, bins)
+    return facts | {"config": config.as_dict(), "results": results, "correlations": correlations}

@@ -6,14 +6,21 @@ from hpcnqs import lattice
 from hpcnqs.config import Config
 from hpcnqs.config.schema import Model
 from hpcnqs.errors import InputError
+from hpcnqs.physics import pauli
+from hpcnqs.physics.flips import FlipSpace
+from hpcnqs.physics.moves import Flips, Moves, Swaps
 from hpcnqs.physics.operators import Exchange, UserOperator
+from hpcnqs.physics.sector import Sector
 from hpcnqs.symmetry import Map
 
+Space = Sector | FlipSpace
 DIMER_ENERGY = -0.375  # per site: an eigenvalue of the Shastry-Sutherland model at every J
 
 
-def hamiltonian(model: Model, sz: int) -> Exchange:
-    """Eq. 1 with J' = 1, or a square-lattice model."""
+def hamiltonian(model: Model, sz: int) -> Exchange | pauli.Pauli:
+    """Eq. 1 with J' = 1, a square-lattice model, or one of the correlator paper's."""
+    if not model.conserves_sz:
+        return pauli.hamiltonian(model)
     L = model.L
     families = [(lattice.nearest_bonds(L), model.J)]
     if model.name == "shastry-sutherland":
@@ -25,10 +32,19 @@ def hamiltonian(model: Model, sz: int) -> Exchange:
     return Exchange(model.sites, sz, bonds, couplings)
 
 
-def moves(model: Model) -> np.ndarray:
-    """The pairs that the sampler swaps. Dimers are among them, or a dimer state would freeze."""
+def space(config: Config) -> Space:
+    if config.model.conserves_sz:
+        return Sector(config.model.sites, config.sector.sz)
+    return pauli.space(config.model, config.sector.winding)
+
+
+def moves(config: Config, winding: list[int] | None = None) -> Moves:
+    model = config.model
+    if not model.conserves_sz:
+        return Flips(pauli.moves(model, winding or config.sector.winding))
+    # Dimers are among the pairs, or a dimer state would freeze.
     second = lattice.dimer_bonds if model.name == "shastry-sutherland" else lattice.diagonal_bonds
-    return np.concatenate([lattice.nearest_bonds(model.L), second(model.L)])
+    return Swaps(np.concatenate([lattice.nearest_bonds(model.L), second(model.L)]))
 
 
 def plaquette_origins(model: Model) -> np.ndarray:

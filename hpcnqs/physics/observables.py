@@ -14,6 +14,7 @@ BUILT_IN = ("energy", "spin", "plaquette", "total-spin")
 SCALARS = (
     *("energy_per_site", "energy", "variance", "v_score", "m2", "r_neel", "m_p", "r_plaquette"),
     *("r_plaquette_longitudinal", "r_plaquette_transverse", "total_spin_squared"),
+    "support",
 )
 _FAINT = 0.05  # of the mean over k, which is the correlation at r = 0
 _ALONG_X, _ALONG_Y = [(1, 0), (-1, 0)], [(0, 1), (0, -1)]
@@ -71,7 +72,10 @@ def _energy(model: Model, bins: Bins) -> dict[str, Any]:
         "energy": _scalar(bins, lambda m: m[..., 0]),
         "variance": _scalar(bins, variance),
     }
-    if model.name != "custom":  # the V-score measures E from Tr H, which is 0 for these
+    if model.name not in (
+        "custom",
+        "toric-code",
+    ):  # the V-score measures E from Tr H, which is 0 for these
         results["v_score"] = _scalar(bins, lambda m: model.sites * variance(m) / m[..., 0] ** 2)
     return results
 

@@ -34,6 +34,13 @@ class Sector:
         np.put_along_axis(spins, positions, self._rare, axis=1)
         return spins[np.argsort(self.index(spins))]
 
+    def contains(self, spins: np.ndarray) -> np.ndarray:
+        return spins.sum(axis=-1) == 2 * self.sz
+
+    def random(self, seed: int, count: int) -> np.ndarray:
+        pattern = np.where(np.arange(self.sites) < self.sites // 2 + self.sz, 1, -1).astype(np.int8)
+        return np.random.default_rng(seed).permuted(np.tile(pattern, (count, 1)), axis=1)
+
     def permuted(self, sources: np.ndarray, sign: int = 1) -> np.ndarray:
         """For each state, the row of its image."""
         return self.index(sign * self.states[:, sources])

@@ -13,7 +13,7 @@ from hpcnqs.runner import machine
 from hpcnqs.runner.execute import checked_problem
 from hpcnqs.runner.optimise import fresh_state
 from hpcnqs.runner.own import Own
-from hpcnqs.runner.stepper import Stepper
+from hpcnqs.runner.stepper import stepper_for
 from hpcnqs.symmetry import character_name
 
 
@@ -24,7 +24,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     turns = dict(config.full_group().generated_by)
     generators = config.generators().items()
     state.characters = {label: character_name(turns[g]) for label, g in generators if g in turns}
-    stepper, start = Stepper(problem, state), time.perf_counter()
+    stepper, start = stepper_for(problem, state), time.perf_counter()
     stepper.attempt()  # compiles
     phases: dict[str, float] = defaultdict(float)
     begun = last = time.perf_counter()

@@ -2,15 +2,16 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
 
 from hpcnqs.ansatz.grow import grow
 from hpcnqs.comm import Comm
-from hpcnqs.config import cost, defaults
+from hpcnqs.config import checks, cost, defaults
 from hpcnqs.errors import HpcnqsError, InputError, Stopped
-from hpcnqs.physics import observables
+from hpcnqs.physics import floors, observables
 from hpcnqs.planning import Plan, is_complete
 from hpcnqs.runner import machine, trust
 from hpcnqs.runner.measure import measure
@@ -24,6 +25,8 @@ from hpcnqs.runner.watcher import Watcher
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Outcome, Record
 
+_ZERO = 1e-12  # of the largest amplitude
+
 
 def checked_problem(planned: Plan, own: Own, comm: Comm, stepping: bool = True) -> Problem:
     """The problem, once it is known to fit in memory and the user's own objects to fit it."""
@@ -33,8 +36,8 @@ def checked_problem(planned: Plan, own: Own, comm: Comm, stepping: bool = True) 
 
     def check() -> None:
         config = planned.config
-        is_vit = config.ansatz.name == "vit"
-        parameters = cost.vit_parameters(config) if is_vit else problem.network("none").size
+        is_own = config.ansatz.name == "custom"
+        parameters = problem.network("none").size if is_own else cost.parameters(config)
         if stepping:  # measuring needs no Jacobian
             cost.check_memory(config, parameters, comm.size, available)
         _ = problem.hamiltonian, problem.observables
@@ -159,10 +162,21 @@ def _reporting(session: Session) -> Iterator[None]:
     session.report("finished")
 
 
+def _exactly_known(problem: Problem, record: Record) -> dict[str, Any]:
+    config, found = problem.config, dict[str, float]()
+    if cost.descends(config):
+        size = abs(problem.amplitudes(record.state))
+        found["support"] = float((size > _ZERO * size.max()).sum())
+    if not config.model.conserves_sz and problem.sector.size <= checks.MAX_STATES:
+        found |= problem.comm.on_root(lambda: floors.of_run(config, problem.winding(record.state)))
+    return {name: {"mean": value, "error": 0.0} for name, value in found.items()}
+
+
 def _conclude(session: Session) -> None:
     problem, record = session.problem, session.record
     assert record.measurement is not None
     results, correlations = observables.derive(problem.config.model, record.measurement.bins)
+    results |= _exactly_known(problem, record)
     outcome = Outcome(
         results,
         correlations,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcnqs.comm import Comm
-from hpcnqs.config import Config
+from hpcnqs.config import Config, checks
 from hpcnqs.errors import InputError
 from hpcnqs.runner.own import Own
 from hpcnqs.store.records import Bins, Record
@@ -51,8 +51,10 @@ class Run:
         array, sector = np.asarray(spins), self._problem.sector
         if array.shape[-1:] != (sector.sites,) or not (abs(array) == 1).all():
             raise InputError(f"spins: must be ±1, with {sector.sites} along the last axis")
-        if (array.sum(axis=-1) != 2 * sector.sz).any():
-            raise InputError(f"spins: each configuration must have the run's Sz = {sector.sz}")
+        if not sector.contains(array.reshape(-1, sector.sites)).all():
+            sz = self.config["sector"].get("sz")
+            rule = "be in the run's Gauss-law sector" if sz is None else f"have the run's Sz = {sz}"
+            raise InputError(f"spins: each configuration must {rule}")
         return array.astype(np.int8)
 
     def log_psi(self, spins: ArrayLike) -> np.ndarray:
@@ -62,6 +64,14 @@ class Run:
         wave = self._problem.wave(self._record.state)
         bound = self._problem.bound(self._record.state)
         return np.asarray(jax.jit(wave.__call__)(bound, self._spins(spins)).log_psi)
+
+    def fourier(self, top: int = 10) -> dict[str, Any]:
+        """What `hpcnqs fourier --json` prints."""
+        checks.enumerable(config := Config.model_validate(self.config), "fourier")
+        from hpcnqs.physics import bases
+
+        psi = self._problem.amplitudes(self._record.state)
+        return {"step": self.step} | bases.analyse(config, psi, top)
 
     def hidden_vectors(self, spins: ArrayLike, trained: bool = True) -> np.ndarray:
         """z of Eq. 2 for spins [..., N]; untrained means the random weights of the run's seed."""
@@ -91,19 +101,15 @@ class Run:
     def to_netket(self, **options: Any) -> Any:
         """The physical state as a NetKet `MCState`, which takes the options."""
         from hpcnqs.ansatz.projection import PhysicalState
-        from hpcnqs.physics import models
         from hpcnqs.physics.operators import netket
 
         nk, problem = netket(), self._problem
-        wave, sector = problem.wave(self._record.state), problem.sector
-        network = wave.network
+        wave = problem.wave(self._record.state)
+        network, sz = wave.network, self.config["sector"].get("sz")
         if "sampler" not in options:
-            hilbert = nk.hilbert.Spin(0.5, sector.sites, total_sz=sector.sz)
-            hilbert = getattr(self._own.hamiltonian, "hilbert", hilbert)
-            graph = nk.graph.Graph(models.moves(problem.config.model).tolist())
-            options["sampler"] = nk.sampler.MetropolisExchange(hilbert, graph=graph)
+            options["sampler"] = self._netket_sampler(nk, sz)
         prior = tuple(network.prior_sites.tolist())
-        model = PhysicalState(network.module, prior, wave.group, network.dtype, sector.sz)
+        model = PhysicalState(network.module, prior, wave.group, network.dtype, sz, wave.products)
         variables = network.constants | {"params": self.parameters}
         nested = {collection: {"network": tree} for collection, tree in variables.items()}
         state = nk.vqs.MCState(model=model, variables=nested, **options)
@@ -112,3 +118,14 @@ class Run:
             chains = np.resize(self._record.state.chains, drawn.shape)
             state.sampler_state = state.sampler_state.replace(σ=0 * drawn + chains)
         return state
+
+    def _netket_sampler(self, nk: Any, sz: int | None) -> Any:
+        from hpcnqs.physics import models, moves, pauli
+
+        mine = models.moves(self._problem.config)
+        if isinstance(mine, moves.Flips):
+            flips = pauli.Pauli(np.ones(len(mine.sets)), mine.sets & False, mine.sets).to_netket()
+            return nk.sampler.MetropolisHamiltonian(flips.hilbert, flips)
+        hilbert = nk.hilbert.Spin(0.5, self._problem.sector.sites, total_sz=sz)
+        hilbert = getattr(self._own.hamiltonian, "hilbert", hilbert)
+        return nk.sampler.MetropolisExchange(hilbert, graph=nk.graph.Graph(mine.pairs.tolist()))

@@ -18,6 +18,7 @@ from hpcnqs.runner.session import Session
 from hpcnqs.store.records import Bins, Measurement
 from hpcnqs.vmc.estimators import estimators
 from hpcnqs.vmc.step import local_energies
+from hpcnqs.vmc.variance import second_moment
 
 _BINS = 128
 _RESTARTS = 3
@@ -53,15 +54,9 @@ def _empty(chains: np.ndarray) -> Measurement:
 
 
 def _full_summation(session: Session) -> dict[str, Bins]:
-    problem, state = session.problem, session.record.state
-    wave, sector, config = problem.wave(state), problem.sector, problem.config
-    bound = problem.bound(state)
-    parts = np.array_split(sector.states, -(-sector.size // 2**14))
-    evaluate = jax.jit(wave.__call__)
-    log_psi = np.concatenate([evaluate(bound, part).log_psi for part in parts])
-    if not np.isfinite(top := log_psi.real.max()):
-        raise shared(RunError("ψ is 0 or not finite: the projection annihilates the state"))
-    psi, H = np.exp(log_psi - top)[:, None], exact.matrix(problem.hamiltonian, sector)
+    problem, config, sector = session.problem, session.problem.config, session.problem.sector
+    psi = problem.amplitudes(session.record.state)[:, None]
+    H = exact.matrix(problem.hamiltonian, sector)
     return exact.summed(
         config.model, sector, psi, H, config.measure.observables, problem.observables
     )
@@ -75,9 +70,11 @@ class _Sampling:
         self.data = record.measurement
         self.wave = problem.wave(record.state)
         self.bound = problem.bound(record.state)
-        self.sampler = problem.sampler(record.state.prior, len(self.data.chains))
+        winding = problem.winding(record.state)
+        self.sampler = problem.sampler(record.state.prior, len(self.data.chains), winding)
         self.estimators = estimators(self.wave, self.config.model, problem.observables)
         self._local = jax.jit(functools.partial(local_energies, self.wave, problem.hamiltonian))
+        self._square = jax.jit(functools.partial(second_moment, self.wave, problem.hamiltonian))
 
     def complete(self) -> None:
         pace = Pace()
@@ -153,6 +150,9 @@ class _Sampling:
         uniform = np.asarray(
             jax.random.uniform(self.problem.key("measure", data.draws, 1), w.shape)
         )
+        if self.config.ansatz.is_real:
+            square = shard.map(self._square, self.bound, spins, log_psi, shard.mine(uniform))
+            values["energy"][:, 2] = shard.everyone(square)
         for name in filter(self.estimators.__contains__, names):
             found = shard.map(
                 self.estimators[name], self.bound, spins, log_psi, shard.mine(uniform)

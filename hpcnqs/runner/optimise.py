@@ -8,10 +8,11 @@ from hpcnqs.ansatz.network import Tree
 from hpcnqs.comm import shared
 from hpcnqs.config import cost
 from hpcnqs.errors import RunError
+from hpcnqs.runner.descent import Descent
 from hpcnqs.runner.pace import Pace
 from hpcnqs.runner.problem import Problem
 from hpcnqs.runner.session import Session
-from hpcnqs.runner.stepper import Stepper, advance
+from hpcnqs.runner.stepper import Stepper, advance, stepper_for
 from hpcnqs.runner.symmetrise import symmetrise
 from hpcnqs.store.records import HISTORY, State
 
@@ -60,7 +61,7 @@ def _stages(session: Session) -> None:
         [cost.step_flops(config, cost.terms(config, n), ranks) for n in range(len(ends))]
     )
     lengths = np.diff(ends, prepend=0)
-    if state.draws == 0:
+    if state.draws == 0 and not cost.descends(config):
         advance(problem, state, problem.bound(state), config.sampling.thermalise)
     for number in range(max(state.stage, 0), len(ends)):
         if state.stage < number:
@@ -71,7 +72,7 @@ def _stages(session: Session) -> None:
             if into_stage and into_stage % _RETRY_SYMMETRY == 0:
                 symmetrise(session)
             if stepper is None or stepper.characters != state.characters:
-                stepper = Stepper(problem, state)
+                stepper = stepper_for(problem, state)
             row = _step(session, stepper)
             steps_left = (
                 np.clip(ends - state.step, 0, lengths) + len(session.record.untried) * lengths
@@ -86,7 +87,7 @@ def _stages(session: Session) -> None:
             session.pause()
 
 
-def _step(session: Session, stepper: Stepper) -> dict[str, Any]:
+def _step(session: Session, stepper: Stepper | Descent) -> dict[str, Any]:
     state = session.record.state
     for skipped in range(_ATTEMPTS):
         applied, row = stepper.attempt()

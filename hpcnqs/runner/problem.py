@@ -10,30 +10,33 @@ import jax.numpy as jnp
 import numpy as np
 
 from hpcnqs import lattice, symmetry
+from hpcnqs.ansatz.amplitude import SingleLayer
+from hpcnqs.ansatz.correlator import Correlator
 from hpcnqs.ansatz.network import Bound, Network, Tree
 from hpcnqs.ansatz.projection import Wave
 from hpcnqs.ansatz.vit import ViT
-from hpcnqs.comm import Comm
+from hpcnqs.comm import Comm, shared
 from hpcnqs.config import Config, cost
-from hpcnqs.errors import InputError
-from hpcnqs.physics import models, observables
+from hpcnqs.errors import InputError, RunError
+from hpcnqs.physics import models, observables, pauli
 from hpcnqs.physics.operators import Operator, UserOperator
-from hpcnqs.physics.sector import Sector
+from hpcnqs.physics.start import start
 from hpcnqs.runner import machine
 from hpcnqs.runner.own import Own
 from hpcnqs.store.records import Record, State
-from hpcnqs.vmc.sampler import Sampler, random_chains
+from hpcnqs.vmc.sampler import Sampler
 from hpcnqs.vmc.shard import Shard
 
+WINDINGS = ("winding-x", "winding-y")  # among a state's characters
 _STREAMS = ("parameters", "optimise", "measure", "hidden")
 
 
 class Problem:
     def __init__(self, config: Config, comm: Comm, own: Own | None = None) -> None:
         self.config, self.comm, self.own = config, comm, own or Own()
-        self.sector = Sector(config.model.sites, config.sector.sz)
+        self.sector = models.space(config)
         self._networks: dict[str, Network] = {}
-        self._samplers: dict[tuple[str, int], Sampler] = {}
+        self._samplers: dict[tuple[str, int, bool], Sampler] = {}
 
     @cached_property
     def module(self) -> nn.Module:
@@ -44,12 +47,19 @@ class Problem:
                     "ansatz.name: 'custom' needs a flax.linen module, passed from Python as module="
                 )
             return self.own.module
-        return ViT(
-            config.model.L,
-            **ansatz.model_dump(exclude={"name", "prior"}),
-            momentum=config.momentum,
-            dtype=jnp.dtype(config.precision),
-        )
+        model, settings = config.model, ansatz.own()
+        settings["dtype"] = jnp.dtype(config.precision)
+        if ansatz.is_real and not model.conserves_sz:
+            direction, offset = start(config)
+            settings["direction"] = tuple(direction.tolist())
+            if ansatz.name == "single-layer" and ansatz.activation == "relu":
+                settings["start"] = float(offset)
+        if ansatz.name == "correlator":
+            settings.pop("parameters", None)
+            return Correlator(model.L, model.sites // model.L**2, **settings)
+        if ansatz.name == "single-layer":
+            return SingleLayer(model.sites, **settings)
+        return ViT(model.L, momentum=config.momentum, **settings)
 
     @cached_property
     def hamiltonian(self) -> Operator:
@@ -69,6 +79,11 @@ class Problem:
     @cached_property
     def observables(self) -> dict[str, UserOperator]:
         L, sz = self.config.model.L, self.config.sector.sz
+        if self.own.observables and not self.config.model.conserves_sz:
+            raise InputError(
+                f"observables: the {self.config.model.name} model has only its energy. "
+                "Measure others on the run's `to_netket()`"
+            )
         for name in self.own.observables:
             taken = name in (*observables.BUILT_IN, *observables.SCALARS)
             if taken or not re.fullmatch(r"\w[\w -]*", str(name)):
@@ -87,7 +102,7 @@ class Problem:
         return key
 
     def random_chains(self, count: int) -> np.ndarray:
-        return random_chains(self.config.seed, count, self.sector.sites, self.sector.sz)
+        return self.sector.random(self.config.seed, count)
 
     @cached_property
     def _example(self) -> np.ndarray:
@@ -107,29 +122,32 @@ class Problem:
             self._networks[prior] = Network(
                 self.module,
                 self._shapes,
-                lattice.prior_sites(config.model.L, prior),
+                np.resize(lattice.prior_sites(config.model.L, prior), sites),
                 config.precision,
                 config.sampling.chunk or machine.chunk(activations),
-                self.sector.states if sites <= cost.TABLE_SITES else None,
+                self.sector.states if cost.has_table(config) else None,
             )
         return self._networks[prior]
 
     @cached_property
     def _shapes(self) -> Any:
-        if self.config.ansatz.name == "vit":
+        if self.config.ansatz.name != "custom":
             return jax.eval_shape(self.module.init, self.key("parameters"), self._example)
         output = jax.eval_shape(self.module.apply, self._variables, self._example)
         if "params" not in self._variables or getattr(output, "shape", None) != (2,):
             raise InputError("module: must have parameters, and map spins [batch, N] to [batch]")
         return self._variables
 
-    def sampler(self, prior: str, chains: int) -> Sampler:
-        if (prior, chains) not in self._samplers:
-            moves, shard = models.moves(self.config.model), Shard(self.comm, chains)
-            self._samplers[prior, chains] = Sampler(
-                self.network(prior), moves, shard, self.config.sampling.power
-            )
-        return self._samplers[prior, chains]
+    def sampler(self, prior: str, chains: int, winding: list[int] | None = None) -> Sampler:
+        if (key := (prior, chains, winding is None)) not in self._samplers:
+            moves, shard = models.moves(self.config, winding), Shard(self.comm, chains)
+            self._samplers[key] = Sampler(self.network(prior), moves, shard, self.config.sampling.power)
+        return self._samplers[key]
+
+    def winding(self, state: State) -> list[int] | None:
+        if WINDINGS[0] in state.characters:
+            return [int(state.characters[label] == "-1") for label in WINDINGS]
+        return self.config.sector.winding
 
     def group(self, characters: dict[str, str]) -> symmetry.Group:
         group = self.config.bare_group()
@@ -139,13 +157,23 @@ class Problem:
         return group
 
     def wave(self, state: State) -> Wave:
-        return Wave(
-            self.network(state.prior), self.group(state.characters), self.config.sampling.power
-        )
+        config, winding = self.config, self.winding(state)
+        products = pauli.winding_products(config.model, winding) if winding else ()
+        group = self.group(state.characters)
+        return Wave(self.network(state.prior), group, config.sampling.power, products)
 
     def bound(self, state: State) -> Bound:
         network = self.network(state.prior)
         return network.bind(network.flatten(state.parameters))
+
+    def amplitudes(self, state: State) -> np.ndarray:
+        """ψ on every state of the sector, with the largest of modulus 1."""
+        evaluate, bound = jax.jit(self.wave(state).__call__), self.bound(state)
+        parts = np.array_split(self.sector.states, -(-self.sector.size // 2**14))
+        log_psi = np.concatenate([evaluate(bound, part).log_psi for part in parts])
+        if not np.isfinite(top := log_psi.real.max()):
+            raise shared(RunError("ψ is 0 or not finite: the projection annihilates the state"))
+        return np.exp(log_psi - top)
 
     def probe(self, state: State, spins: np.ndarray) -> np.ndarray:
         bound = self.bound(state)._replace(table=None)  # the spins may be of another sector
@@ -153,7 +181,7 @@ class Problem:
 
     def check_network(self, record: Record) -> None:
         """Stored parameters mean nothing under a module whose code has changed since."""
-        if self.config.ansatz.name == "vit":
+        if self.config.ansatz.name != "custom":
             return
         stored, mine = (
             jax.tree.map(np.shape, p) for p in (record.state.parameters, self._shapes["params"])

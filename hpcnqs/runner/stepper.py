@@ -6,6 +6,9 @@ import jax
 import numpy as np
 
 from hpcnqs.ansatz.network import Bound
+from hpcnqs.config import cost
+from hpcnqs.physics.sector import Sector
+from hpcnqs.runner.descent import Descent
 from hpcnqs.runner.problem import Problem
 from hpcnqs.store.records import State
 from hpcnqs.vmc import srt
@@ -16,7 +19,7 @@ from hpcnqs.vmc.step import Step, Timer, untimed
 def advance(problem: Problem, state: State, bound: Bound, sweeps: int) -> float:
     """Move the state's chains on, and return the acceptance."""
     sampler, key = (
-        problem.sampler(state.prior, len(state.chains)),
+        problem.sampler(state.prior, len(state.chains), problem.winding(state)),
         problem.key("optimise", state.draws),
     )
     state.chains, accepted = sampler.advance(bound, state.chains, key, sweeps)
@@ -33,6 +36,7 @@ class Stepper:
         self._orbits, multiplicity = None, None
         self._shard = Shard(problem.comm, len(state.chains))
         if config.sampling.exact:
+            assert isinstance(problem.sector, Sector)
             self._orbits, multiplicity = problem.sector.orbits(self.wave.group)
             self._shard = Shard(problem.comm, len(multiplicity))
         self._step = Step(
@@ -59,3 +63,7 @@ class Stepper:
             "shift": update.shift,
             "step_length": update.length,
         }
+
+
+def stepper_for(problem: Problem, state: State) -> Stepper | Descent:
+    return (Descent if cost.descends(problem.config) else Stepper)(problem, state)

@@ -11,6 +11,7 @@ from hpcnqs.config import checks
 from hpcnqs.errors import RunError
 from hpcnqs.runner.session import Session
 from hpcnqs.runner.stepper import advance
+from hpcnqs.runner.winding import choose_winding
 from hpcnqs.symmetry import Group, character_name
 from hpcnqs.vmc.characters import sector_weights
 from hpcnqs.vmc.shard import Shard
@@ -25,6 +26,8 @@ def symmetrise(session: Session) -> None:
     """Look at each generator that the stages so far list and the state is not yet projected on."""
     problem, state = session.problem, session.record.state
     config = problem.config
+    if "winding" in config.stages[state.stage].symmetry and not problem.winding(state):
+        choose_winding(session)
     wanted = config.generators(state.stage)
     for listed in config.stages[state.stage].symmetry:
         if listed in ("rotation", "reflection") and listed not in wanted:

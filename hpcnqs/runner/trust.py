@@ -77,6 +77,9 @@ def warnings(
     if results["energy"]["mean"] is None:  # one bin holds all the weight
         return found
     found += _convergence(state.history, results["energy"])
+    energy, lowest = results["energy"], results.get("floor") or results.get("ground_energy")
+    if lowest and energy["mean"] + 4.5 * energy["error"] < lowest["mean"] - 1e-6:
+        found.append(f"the energy is below its exact bound of {lowest['mean']:.6f}")
     if config.model.name != "custom" and "total_spin_squared" in results:
         found += _total_spin(config, results["total_spin_squared"])
     if config.model.name == "shastry-sutherland" and config.is_ground_state:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcnqs.config.schema import Model
 from hpcnqs.store import files
 from hpcnqs.store.records import Record
 
@@ -24,7 +25,7 @@ def describe(record: Record | None) -> dict[str, Any]:
     summary |= {"results": {}, "correlations": {}, "diagnostics": {}, "warnings": [], "notes": []}
     if record is None:
         return summary
-    state, outcome, sites = record.state, record.outcome, record.config["model"]["L"] ** 2
+    state, outcome, sites = record.state, record.outcome, Model(**record.config["model"]).sites
     bins = record.measurement.bins.values() if record.measurement else ()
     summary |= {
         "state": "finished" if outcome else "stopped",

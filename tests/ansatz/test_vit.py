@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from hpcnqs.ansatz.grow import attention_maps, grow
 from hpcnqs.ansatz.vit import ViT, sum_log_cosh
 from hpcnqs.config import cost
-from hpcnqs.vmc.sampler import random_chains
+from hpcnqs.physics.sector import Sector
 from tests import support
 
 
@@ -64,7 +64,7 @@ def by_the_paper(parameters, spins, L, patch=2, window=0):
 )
 def test_the_network_is_eq_2_to_4(L, options):
     module, parameters, apply = made(L, **options)
-    spins = random_chains(0, 3, L * L, 0)
+    spins = Sector(L * L, 0).random(0, 3)
     psi, z = zip(*(by_the_paper(parameters, row, L, **options) for row in spins), strict=True)
     np.testing.assert_allclose(np.exp(apply(parameters, spins)), psi, rtol=1e-10)
     hidden = jax.jit(functools.partial(module.apply, method="hidden"))
@@ -93,7 +93,7 @@ def test_parameter_counts(ansatz, L, count):
 )
 def test_eq_10_holds_to_round_off(momentum, factor):
     _, parameters, apply = made(6, layers=1, momentum=momentum, momentum_factor=factor)
-    grids = random_chains(0, 8, 36, 1).reshape(-1, 6, 6)
+    grids = Sector(36, 1).random(0, 8).reshape(-1, 6, 6)
     psi = np.exp(apply(parameters, grids.reshape(-1, 36)))
     for R in [(2, 0), (0, 2), (4, 2)]:
         moved = np.exp(apply(parameters, np.roll(grids, R, axis=(1, 2)).reshape(-1, 36)))
@@ -128,7 +128,7 @@ def test_log_cosh(parts):
 
 def test_new_layers_start_as_the_identity():
     (_, shallow, before), (_, fresh, after) = made(6, layers=1), made(6, layers=3)
-    spins = random_chains(0, 5, 36, 0)
+    spins = Sector(36, 0).random(0, 5)
     np.testing.assert_allclose(
         after(grow(shallow, False, fresh, False), spins), before(shallow, spins)
     )
