@@ -26,6 +26,7 @@ ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
 TINY = DATA / "tiny.toml"
 REFERENCE = json.loads((DATA / "shastry_sutherland_4x4.json").read_text())["points"]
+CORRELATORS = json.loads((DATA / "correlators.json").read_text())
 AS_USERS_RUN = {"XLA_FLAGS": ""}
 
 

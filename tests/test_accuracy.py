@@ -83,3 +83,26 @@ def test_8x8_grown_from_6x6_needs_a_fifth_of_the_steps(tmp_path):
     default_run(tmp_path / "6x6", "model.L=6", "measure.observables=[]")
     grown = energy("grown", 50, "model.L=8", f"start.run={tmp_path / '6x6'}")
     assert grown <= energy("fresh", 250, "model.L=8")
+
+
+@pytest.mark.parametrize("budget", [[], ["ansatz.parameters=20000"]], ids=str)
+@pytest.mark.parametrize(("order", "above"), [(8, 0.1), (11, 0.1), (16, 0.032)])
+def test_ising_correlators_reach_their_floors(tmp_path, order, above, budget):
+    run = default_run(tmp_path, "model={name='ising', L=4}", f"ansatz.order={order}", *budget)
+    floor = support.CORRELATORS["ising_4x4"]["periodic"]["floor"][order]
+    assert -1e-8 < run["results"]["energy"]["mean"] - floor < above
+
+
+@pytest.mark.parametrize(
+    ("order", "target", "tolerance"), [(1, -32.2978250586, 1e-4), (6, -32.3397553075, 5e-4)]
+)
+def test_toric_code_correlators(tmp_path, order, target, tolerance):
+    run = default_run(tmp_path, "model={name='toric-code', L=4, h=0.2}", f"ansatz.order={order}")
+    assert_energy(run, target / 32, tolerance)
+
+
+@pytest.mark.parametrize("exact", ["true", "false"])
+def test_the_3x3_toric_code_is_doubly_wound(tmp_path, exact):
+    run = default_run(tmp_path, "model={name='toric-code', L=3, h=0.2}", f"sampling.exact={exact}")
+    assert run["characters"] == {"winding-x": "-1", "winding-y": "-1"}
+    assert_energy(run, -18.2104956382 / 18, 5e-4)

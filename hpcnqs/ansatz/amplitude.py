@@ -45,7 +45,7 @@ class SingleLayer(Amplitude):
     def setup(self) -> None:
         def kernel(key: Array) -> Array:
             random = jax.random.normal(key, (self.dim, self.sites)) / self.sites**0.5
-            # Only further units need noise. In the first, ReLU would cut off equal states unequally.
+            # Only further units get noise: with it, ReLU would cut off equal states unequally.
             units = jnp.array(self.direction) + random.at[0].set(0) if self.direction else random
             return _SMALL * units
 

@@ -56,12 +56,16 @@ class Correlator(Amplitude):
         def weights(name: str, centre: Any, spread: float, shape: tuple[int, ...]) -> Array:
             if self.direction is None:
                 return self.param(name, nn.initializers.normal(spread), shape, float)
-            return self.param(name, lambda key: centre + _NOISE * spread * jax.random.normal(key, shape))
+            return self.param(
+                name, lambda key: centre + _NOISE * spread * jax.random.normal(key, shape)
+            )
 
         # With all entries of W_Q, W_K and V equal, each layer multiplies by the mean of X¹.
         fitted, shape = np.linalg.pinv(pE, rcond=0.05), (self.order - 1, d, d)
         u = self._patches(np.array([self.direction or np.zeros(patches * inputs)]))[..., 0]
-        self.embedding = weights("embedding", (fitted @ u).T, (patches * inputs) ** -0.5, (inputs, d))
+        self.embedding = weights(
+            "embedding", (fitted @ u).T, (patches * inputs) ** -0.5, (inputs, d)
+        )
         self.query = weights("query", d**-0.5, d**-0.5, shape)
         self.key = weights("key", d**-0.5, d**-0.5, shape)
         self.value = weights("value", fitted.sum(axis=1)[:, None] / (2 * d**0.5), d**-0.5, shape)

@@ -11,7 +11,6 @@ from jax import Array
 from hpcnqs.ansatz.network import Bound, Network, log_prior
 from hpcnqs.symmetry import Group
 
-
 Products = tuple[tuple[tuple[int, ...], int], ...]  # sets of spins, each with its required product
 
 
@@ -60,7 +59,9 @@ class Projection:
 class Wave:
     """The physical state: a network and its projection."""
 
-    def __init__(self, network: Network, group: Group, power: float = 2, products: Products = ()) -> None:
+    def __init__(
+        self, network: Network, group: Group, power: float = 2, products: Products = ()
+    ) -> None:
         self.network, self.group, self.power, self.products = network, group, power, products
         self.projection = Projection(group, network.dtype)
         # Configurations whose images fill one chunk. A table has no cache to outgrow.

@@ -82,7 +82,7 @@ def real_settings(model: Model, name: str, enumerable: bool) -> dict[str, Any]:
         "ansatz": ansatz,
         # With power 1 the chains reach the small amplitudes, which must be able to change sign.
         "sampling": {"exact": enumerable, "samples": 256, "power": 1.0},
-        "optimizer": {"shift": 1e-4},
+        "optimizer": {"shift": 1e-2},  # high orders have rare, large derivatives
     }
 
 
@@ -132,7 +132,7 @@ def plain_stages(model: Model, sector: Sector, order: int, exact: bool) -> list[
     """No point group: the best state of odd order is odd under spin flip, and would be lost."""
     steps = 180 if exact else 900
     # From this order on every function is a polynomial, so a projected one has no higher order.
-    if model.has_gauss_law and sector.winding is None and 2 * model.L <= min(order, 8):
+    if model.has_gauss_law and sector.winding is None and min(order, 8) >= 2 * model.L:
         first = {"steps": steps // 6, "symmetry": []}
         return [first, {"steps": steps - steps // 6, "symmetry": ["winding"]}]
     return [{"steps": steps, "symmetry": []}]

@@ -8,6 +8,8 @@ from jax import Array
 
 from hpcnqs.physics.operators import exchanged
 
+_ONE_IN = 4  # proposals flips two sets
+
 
 @dataclass(frozen=True, eq=False)
 class Swaps:
@@ -28,7 +30,8 @@ class Swaps:
 
 @dataclass(frozen=True, eq=False)
 class Flips:
-    """Of sets of spins, or of none: where all are accepted, a chain would alternate in parity."""
+    """Of one set of spins; or of two at once, which crosses a surface on which ψ is 0; or of none,
+    since a chain whose moves are all accepted would alternate in parity."""
 
     sets: np.ndarray  # [move, site]
 
@@ -36,8 +39,9 @@ class Flips:
         return jnp.full(len(spins), len(self.sets) + 1)
 
     def propose(self, spins: Array, uniform: Array) -> Array:
-        sets = jnp.pad(self.sets, ((0, 1), (0, 0)))
-        return jnp.where(sets[(uniform * len(sets)).astype(int)], -spins, spins)
+        sets, n = jnp.pad(self.sets, ((0, 1), (0, 0))), len(self.sets) + 1
+        first, second = jnp.divmod((uniform * n * n * _ONE_IN).astype(int), n * _ONE_IN)
+        return jnp.where(sets[first] ^ sets[jnp.minimum(second, n - 1)], -spins, spins)
 
 
 Moves = Swaps | Flips

@@ -114,7 +114,9 @@ def space(model: Model, winding: list[int] | None) -> FlipSpace:
 def winding_products(model: Model, winding: list[int]) -> tuple[tuple[tuple[int, ...], int], ...]:
     """The links through a cut across each direction, and their product in this sector."""
     origin = space(model, winding).origin
-    return tuple((tuple(cut), int(origin[cut].prod())) for cut in links.loops(model.L)[..., 0].tolist())
+    return tuple(
+        (tuple(cut), int(origin[cut].prod())) for cut in links.loops(model.L)[..., 0].tolist()
+    )
 
 
 def moves(model: Model, winding: list[int] | None) -> np.ndarray:

@@ -61,6 +61,11 @@ def page(source: Source, analysis: Analysis, table: Energies, drawings: Sequence
         table=table,
         drawings=drawings,
         compared=list(_compared(analysis.states)),
+        bounded=[
+            s
+            for s in analysis.states
+            if "energy" in s.values and s.values.get("ground_energy", (0,))[0]
+        ],
         fits={title: made[kind] for kind, title in KINDS.items() if kind in made},
         skipped=_skipped(analysis.fits),
         columns={q: heading for q, heading in _COLUMNS.items() if q in measured},

@@ -54,7 +54,7 @@ BOUNDARIES = (0.78, 0.81)
 def references(physics: Physics, L: int | None) -> list[Reference]:
     """The exact energy first, where it is known."""
     name, coupling = physics["model.name"], physics[physics.axis]
-    rest = physics.without("model.name", physics.axis, "sector.sz", "sector.K")
+    rest = physics.without("ansatz", "model.name", physics.axis, "sector.sz", "sector.K")
     if coupling is None or rest.where() not in ({}, {"model.J": 1}):
         return []
     # Momenta that the point group relates have the same levels.

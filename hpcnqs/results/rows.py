@@ -11,16 +11,30 @@ from hpcnqs.errors import InputError
 
 RESULTS = (
     *("energy_per_site", "energy", "variance", "m2", "m_p", "r_neel", "r_plaquette", "gap"),
-    "total_spin_squared",
+    *("total_spin_squared", "floor", "floor_outside_tree", "ground_energy", "support"),
 )
-COUPLINGS = ("model.J", "model.J2")
+COUPLINGS = ("model.J", "model.J2", "model.h")
 COUNTS = (
     *("model.L", "ansatz.layers", "ansatz.dim", "ansatz.patch", "sector.sz"),
     *("sites", "parameters"),
 )
 ERRORS = tuple(f"{name}_error" for name in RESULTS)
 METHOD = ("ansatz.", "sampling.", "optimizer.", "stages", "steps", "precision")
-_IMPLIED = {"model.name": "shastry-sutherland", "sector.sz": 0, "sector.K": "(0, 0)"}
+# A network that is held to some orders aims at another state, so it counts as physics.
+_PHYSICS = (
+    "model.",
+    "sector.",
+    *(f"ansatz.{key}" for key in ("name", "order", "parity", "activation", "bias")),
+)
+_IMPLIED = {
+    **{"model.name": "shastry-sutherland", "sector.sz": 0, "sector.K": "(0, 0)"},
+    **{
+        "model.rotate": "none",
+        "model.boundary": "periodic",
+        "ansatz.name": "vit",
+        "ansatz.parity": "all",
+    },
+}
 
 
 class Value(NamedTuple):
@@ -60,12 +74,13 @@ class Physics:
     @property
     def axis(self) -> str:
         """The coupling that drives the model's transitions."""
-        return "model.J2" if self["model.name"] == "j1-j2" else "model.J"
+        others = {"j1-j2": "model.J2", "ising": "model.h", "toric-code": "model.h"}
+        return others.get(self["model.name"], "model.J")
 
     @property
     def model(self) -> "Physics":
         """What a phase diagram holds fixed."""
-        return self.without("sector", self.axis)
+        return self.without("sector", "ansatz", self.axis)
 
     @property
     def is_ground(self) -> bool:
@@ -101,8 +116,11 @@ class Row:
 def describe(where: Mapping[str, Any]) -> str:
     """Settings in short, as in "L = 6, J = 0.8"."""
     return ", ".join(
-        str(value) if key == "model.name" else f"{key.rpartition('.')[2]} = {value}"
-        for key, value in sorted(where.items(), key=lambda pair: pair[0] != "model.name")
+        str(value) if key.endswith(".name") else f"{key.rpartition('.')[2]} = {value}"
+        for key, value in sorted(
+            where.items(),
+            key=lambda pair: (pair[0].startswith("ansatz"), not pair[0].endswith(".name")),
+        )
     )
 
 
@@ -118,29 +136,34 @@ def row(cells: Mapping[str, Any], fallback_name: str) -> Row:
     for key in ERRORS & cells.keys():
         if cells[key] < 0:
             raise InputError(f"{name}: {key} is negative")
+    if "sector.k" in cells:
+        raise InputError(f"{name}: give sector.K as sector.momentum, like [0, 1]")
     L, sites = cells.pop("model.L", None), cells.get("sites")
     if L is None and sites and math.isqrt(sites) ** 2 == sites:
         L = math.isqrt(sites)
     if "sector.momentum" in cells:
         cells["sector.K"] = _momentum(name, cells.pop("sector.momentum"), L)
+    if "ansatz.bias" in cells:
+        cells["ansatz.bias"] = bool(cells["ansatz.bias"])
+    method = {k: v for k, v in cells.items() if k.startswith(METHOD) and not k.startswith(_PHYSICS)}
     warnings = str(cells.get("warnings", "")).strip('[]"').replace('", "', "; ")
     return Row(
         name,
-        Physics.of({k: v for k, v in cells.items() if k.startswith(("model.", "sector."))}),
+        Physics.of({k: v for k, v in cells.items() if k.startswith(_PHYSICS)}),
         L,
-        {key: value for key, value in cells.items() if key.startswith(METHOD)},
-        cells.get("seed"),
+        method | ({"grown": True} if "start.run" in cells else {}),
+        (cells.get("seed"), cells.get("start.run")),
         cells.get("parameters"),
-        _values(cells, sites or (L and L * L)),
+        _values(cells, sites or (L and L * L * (1 + (cells.get("model.name") == "toric-code")))),
         "" if cells.get("trusted", not warnings) else warnings or "it is marked as not trusted",
     )
 
 
 def _momentum(name: str, text: Any, L: int | None) -> str:
     """As a fraction of the zone, since the same (n, m) is another momentum on another lattice."""
-    numbers = [int(n) for n in re.findall(r"-?\d+", str(text))]
-    if len(numbers) != 2:
+    if not (pair := re.fullmatch(r"[\[(]? *(-?\d+)[,; ]+(-?\d+) *[\])]?", str(text))):
         raise InputError(f"{name}: sector.momentum must be like [0, 1], not {text!r}")
+    numbers = [int(n) for n in pair.groups()]
     if any(numbers) and not L:
         raise InputError(f"{name}: sector.momentum needs model.L")
     x, y = (Fraction(2 * n, L or 1) % 1 for n in numbers)

@@ -125,13 +125,14 @@ def _number(text: str, mark: str, whole: bool) -> float | None:
 def _cell(line: int, name: str, text: str, mark: str) -> Any:
     text = re.sub(f"^'(?={_FORMULA})", "", text)
     word = text.lower()
+    if word in _EMPTY and name != "path":
+        return None
     if name in ("path", "warnings"):
         return text
-    if word in _EMPTY:
-        return None
-    if name == "trusted":
+    if name in ("trusted", "ansatz.bias"):
+        word = word.removesuffix(".0")
         if word not in _TRUE | _FALSE:
-            raise InputError(f"line {line}: trusted must be true or false, not {text!r}")
+            raise InputError(f"line {line}: {name} must be true or false, not {text!r}")
         return word in _TRUE
     if name.startswith("sector.") and name != "sector.sz":
         return word

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hpcnqs import links
 from hpcnqs.comm import Comm
 from hpcnqs.config import Config, checks
 from hpcnqs.errors import InputError
@@ -109,7 +110,12 @@ class Run:
         if "sampler" not in options:
             options["sampler"] = self._netket_sampler(nk, sz)
         prior = tuple(network.prior_sites.tolist())
-        model = PhysicalState(network.module, prior, wave.group, network.dtype, sz, wave.products)
+        products = wave.products
+        if problem.config.model.has_gauss_law:  # NetKet's space has no such constraint
+            products += tuple(
+                (tuple(star), 1) for star in links.stars(problem.config.model.L).tolist()
+            )
+        model = PhysicalState(network.module, prior, wave.group, network.dtype, sz, products)
         variables = network.constants | {"params": self.parameters}
         nested = {collection: {"network": tree} for collection, tree in variables.items()}
         state = nk.vqs.MCState(model=model, variables=nested, **options)

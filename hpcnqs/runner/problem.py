@@ -141,7 +141,9 @@ class Problem:
     def sampler(self, prior: str, chains: int, winding: list[int] | None = None) -> Sampler:
         if (key := (prior, chains, winding is None)) not in self._samplers:
             moves, shard = models.moves(self.config, winding), Shard(self.comm, chains)
-            self._samplers[key] = Sampler(self.network(prior), moves, shard, self.config.sampling.power)
+            self._samplers[key] = Sampler(
+                self.network(prior), moves, shard, self.config.sampling.power
+            )
         return self._samplers[key]
 
     def winding(self, state: State) -> list[int] | None:

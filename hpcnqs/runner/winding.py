@@ -41,7 +41,9 @@ def choose_winding(session: Session) -> None:
     inside = space.contains(state.chains)
     pool = state.chains[inside] if inside.any() else space.random(problem.config.seed, len(inside))
     state.chains = np.resize(pool, state.chains.shape)
-    listed = ", ".join(f"{w.tolist()} {energy:.4f}" for w, energy in zip(_SECTORS, found, strict=True))
+    listed = ", ".join(
+        f"{w.tolist()} {energy:.4f}" for w, energy in zip(_SECTORS, found, strict=True)
+    )
     session.note(f"projecting on winding = {winding}; the sectors' energies: {listed}")
 
 

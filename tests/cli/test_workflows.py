@@ -31,6 +31,11 @@ SHRUNK = {
     "hidden-vectors": (["measure.hidden=32"], 2),
     "laptop": (["sector.momentum=[0, 0]", "sector.sz=0", "measure.hidden=0"], 1),
 }
+CORRELATORS = {
+    "correlator-orders": (["ansatz.order=2"], 2),
+    "correlator-tree": (["ansatz.order=2"], 1),
+    "correlator-activations": (["model.name=toric-code", "model.h=0.2"], 8),
+}
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -56,3 +61,16 @@ def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):
         energies = [run["energy_per_site"] for run in hpcnqs.table(tmp_path / name)]
         assert len(energies) == runs, name
         assert all(-0.71 < energy < 0.3 for energy in energies), name
+
+
+@pytest.mark.parametrize("name", CORRELATORS)
+def test_each_correlator_workflow_runs_when_shrunk_and_stays_above_its_floors(tmp_path, name):
+    changes, runs = CORRELATORS[name]
+    request = read(SHIPPED / f"{name}.toml", ["model.L=3", "stages=[{steps=20}]", *changes])
+    assert run_all(request, tmp_path / "runs", Watcher(), Stop()) == {}
+    table = hpcnqs.table(tmp_path / "runs")
+    assert len(table) == runs
+    assert all(run["energy"] > run.get("floor", run["ground_energy"]) - 1e-9 for run in table)
+    if name == "correlator-tree":
+        figures = hpcnqs.report(tmp_path / "runs", tmp_path / "report")["figures"]
+        assert figures == ["training-curves", "decision-tree", "spanning-tree"]

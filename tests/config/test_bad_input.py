@@ -83,3 +83,52 @@ def test_a_mistake_is_found_before_anything_slow_is_imported(tmp_path):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "pydantic" in imported
     assert not imported & {"jax", "netket", "mpi4py"}
+
+
+ISING, TORIC = {"name": "ising", "L": 4}, {"name": "toric-code", "L": 4}
+
+
+@pytest.mark.parametrize(
+    ("model", "overrides", "words"),
+    [
+        (ISING, ["ansatz.order=17"], "ansatz.order: 17 is past the limit.*16"),
+        (ISING, ["model.L=6", "sampling.exact=true"], "limit for summing them is 1,048,576"),
+        (ISING, ["model.L=2"], "model.L: must be at least 3"),
+        (ISING, ["model.J=0"], "model.J: must be above 0.*without a field"),
+        (ISING, ["model.basis=y"], "model.basis: unknown name"),
+        (ISING, ["ansatz.layers=2"], "ansatz.layers: not a key of the correlator"),
+        (ISING, ["ansatz.dim=4", "ansatz.parameters=2e4"], "makes it 21"),
+        (ISING, ["ansatz.patch=3"], "Valid choices: 1, 2, 4"),
+        (ISING, ["ansatz.prior=marshall"], "model.rotate"),
+        (ISING, ["sector.sz=1"], "sector.sz: .*does not fix it"),
+        (ISING, ["sector.winding=[0,0]"], "only the toric code"),
+        (ISING, ["stages=[{steps=1, symmetry=['spin-flip']}]"], "not projected on spin-flip"),
+        (ISING, ["measure.observables=['spin']"], "only its energy"),
+        (ISING, ["ansatz.name=vit", "model.boundary=open"], "the ViT needs"),
+        (TORIC, ["ansatz.name=vit"], "the ViT needs"),
+        (TORIC, ["model.boundary=open"], "no such setting"),
+        ({"L": 4, "J": 0.8}, ["model.h=1"], "no such coupling"),
+        ({"L": 4, "J": 0.8}, ["ansatz.order=2"], "not a key of the vit"),
+    ],
+)
+def test_mistakes_with_the_correlator_papers_models(tmp_path, model, overrides, words):
+    with pytest.raises(hpcnqs.InputError, match=words):
+        hpcnqs.run({"model": model}, tmp_path / "run", overrides)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "words"),
+    [
+        (ISING, {"order": 17}, "past the limit.*16"),
+        (ISING, {"order": -1}, "past the limit"),
+        (ISING, {"order": 0, "parity": "odd"}, "no correlator"),
+        (ISING, {"parity": "evn"}, "did you mean 'even'"),
+        (ISING, {"tree": "comb"}, "only the toric code"),
+        (TORIC | {"L": 5}, {"order": 2}, "limit for summing them is 1,048,576"),
+        ({"L": 4, "J": 0.8}, {"parity": "even"}, "only for the ising"),
+    ],
+)
+def test_a_floor_past_a_limit_is_refused(model, options, words):
+    with pytest.raises(hpcnqs.InputError, match=words):
+        hpcnqs.exact({"model": model}, **options)

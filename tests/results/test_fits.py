@@ -232,9 +232,78 @@ def test_order_does_not_matter_and_empty_cells_break_nothing(random, share):
         ({"model.L": 6.5}, "model.L must be a whole number"),
         ({"ansatz.layers": 0}, "ansatz.layers must be a whole number"),
         ({"m2_error": -1.0}, "m2_error is negative"),
-        ({"sector.momentum": "gamma"}, "must be like"),
+        ({"sector.momentum": "(0, pi/2)"}, "must be like"),
     ],
 )
 def test_impossible_values_name_their_row(cells, words):
     with pytest.raises(InputError, match=f"row 1: .*{words}"):
         fits([{"model.L": 6, "m2": 0.1} | cells])
+
+
+def test_a_run_without_its_coupling_is_left_out():
+    lines = [c | {"model.J": None} if c["model.J"] == J else c for c in table(depths=[8])]
+    analysis = synthetic.analysed(lines)
+    assert {reason for _, reason in analysis.left_out} == {"it has no model.J"}
+    assert all(state.physics["model.J"] for state in analysis.states)
+
+
+def test_an_excited_singlet_is_no_ground_state():
+    lines = table(couplings=[0.8], sizes=[10], depths=[8])
+    for character, gaps in (("-1", 0), ("1", 1)):
+        named = [
+            c if c["sector.sz"] else c | {"sector.characters.rotation": character} for c in lines
+        ]
+        assert len(synthetic.analysed(named).gaps) == gaps
+
+
+def test_a_gap_between_unlike_networks_says_so():
+    lines = [
+        c for c in table(couplings=[0.8]) if c["ansatz.layers"] == (8 if c["sector.sz"] else 2)
+    ]
+    notes = " ".join(find(fits(lines), "gap", "gap")["notes"])
+    assert "differ in their network" in notes
+
+
+def test_rows_that_only_an_unknown_column_tells_apart_are_not_averaged():
+    assert not synthetic.analysed([{"model.L": 6, "m2": m2} for m2 in (0.1, 0.2)]).states
+
+
+def test_without_error_bars_every_size_counts_alike():
+    lines = table(couplings=[J], sizes=(6, 8, 10)) + table(couplings=[J], sizes=[16], depths=[8])
+    entry = find(
+        fits([{k: c[k] for k in ("model.L", "ansatz.layers", "m2")} for c in lines]), "size", "m2"
+    )
+    assert (entry["chi2"], [point["error"] for point in entry["points"]]) == (None, [None] * 4)
+
+
+def test_distant_couplings_widen_a_crossings_error():
+    lines = table(sizes=(8, 10), couplings=(0.7, 0.8, 0.9), depths=[8], noise=0)
+    entry = find(fits(lines), "crossing", "r_plaquette")
+    assert abs(entry["mean"] - synthetic.J_PLAQUETTE) < 2 * entry["error"]
+
+
+def test_an_exact_size_keeps_the_error_of_its_crossings_and_is_named():
+    lines = [
+        c | {"r_neel_error": 0.0} if c["model.L"] == 10 else c
+        for c in table(sizes=(10, 12), noise=0)
+    ]
+    entry = find(fits(lines), "crossing", "r_neel")
+    assert entry["error"] > 0
+    assert any("taken as exact" in note for note in entry["notes"])
+
+
+def test_an_imprecise_limit_is_no_phase_boundary():
+    lines = [
+        {"model.L": L, "model.J": J, "m2": 0.05 + 0.5 / L, "m2_error": error}
+        for L in (8, 10, 12)
+        for J, error in ((0.8, 1e-4), (0.82, 2e-3), (0.84, 1e-4))
+    ]
+    assert "every coupling" in find(fits(lines), "boundary", "m2")["reason"]
+
+
+def test_a_narrow_networks_limit_does_not_replace_a_better_run():
+    lines = [
+        {"model.L": 6, "ansatz.layers": n, "ansatz.dim": d, "energy": E, "energy_error": 1e-4}
+        for n, d, E in [(1, 12, -15.8), (2, 12, -15.9), (8, 72, -16.26)]
+    ]
+    assert find(fits(lines), "layers", "energy_per_site")["kind"] == "skipped"

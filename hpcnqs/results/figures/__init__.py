@@ -7,14 +7,28 @@ from dataclasses import dataclass, field
 
 import matplotlib.style
 
-from hpcnqs.results.figures import correlations, network, phases, scaling, spectrum, training
+from hpcnqs.results.figures import (
+    correlations,
+    correlators,
+    network,
+    phases,
+    scaling,
+    spectrum,
+    training,
+)
 from hpcnqs.results.figures.canvas import STYLE, Missing, Plot, Study
 from hpcnqs.results.fits import Analysis
 from hpcnqs.results.rows import Physics, describe
 from hpcnqs.results.source import Stored
 
 MAX_MODELS = 3
-FIGURES: dict[str, tuple[str, Callable[[Study], Plot]]] = {
+Figures = dict[str, tuple[str, Callable[[Study], Plot]]]
+CORRELATOR_FIGURES: Figures = {
+    "training-curves": ("Training curves over their floors", correlators.training_curves),
+    "decision-tree": ("Decision tree", correlators.decision_tree),
+    "spanning-tree": ("Spanning tree", correlators.spanning_tree),
+}
+FIGURES: Figures = {
     "phase-diagram": ("Phase diagram", phases.phase_diagram),
     "size-scaling": ("Order parameters against size", scaling.order_scaling),
     "correlation-ratios": ("Correlation ratios", phases.ratios),
@@ -59,7 +73,9 @@ def drawings(
             [run for run in stored if run.row.physics.model == model],
         )
         slug = re.sub(r"[^a-z0-9]+", "-", str(model["model.name"]))[:30]
-        for name, (title, draw) in FIGURES.items():
+        for name, (title, draw) in (
+            CORRELATOR_FIGURES if model.axis == "model.h" else FIGURES
+        ).items():
             if len(models) > 1:
                 title = f"{title}: {model_name(model)}"
             file = f"{name}-{number}-{slug}" if len(models) > 1 else name

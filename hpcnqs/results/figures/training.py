@@ -107,7 +107,7 @@ def accuracy(study: Study) -> Plot:
 def _relative(ax: Axes, states: list[State], reference: float, **style: object) -> None:
     states = sorted(states, key=lambda state: state.rows[0].parameters or 0)
     values = [
-        Value(abs(mean / reference - 1), error and error / abs(reference))
+        Value(max(abs(mean / reference - 1), 1e-9), error and error / abs(reference))
         for mean, error in (state.values["energy_per_site"] for state in states)
     ]
     canvas.bars(ax, [state.rows[0].parameters or 0 for state in states], values, **style)

@@ -1,6 +1,7 @@
 """Where an extrapolated order parameter vanishes."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from hpcnqs.results.fits.fit import Fit, Point
@@ -27,7 +28,7 @@ def extrapolated(fits: Sequence[Fit], quantity: str) -> dict[Physics, list[Point
 def boundaries(fits: Sequence[Fit]) -> Iterator[Fit]:
     for quantity in ORDER_PARAMETERS:
         for physics, found in extrapolated(fits, quantity).items():
-            points = [point for point in found if point.value.error is not None]
+            points = _decided([point for point in found if point.value.error is not None])
             edges = [
                 (a, b)
                 for a, b in itertools.pairwise(points)
@@ -48,9 +49,22 @@ def boundaries(fits: Sequence[Fit]) -> Iterator[Fit]:
                 )
 
 
+def _decided(points: Sequence[Point]) -> list[Point]:
+    """A limit that fits zero, but also its nearest ordered neighbour, is only imprecise."""
+    ordered = [point for point in points if point.value.is_positive]
+
+    def is_lower(point: Point) -> bool:
+        near = min(ordered, key=lambda other: abs(other.x - point.x)).value
+        return near.mean - point.value.mean > 2 * math.hypot(
+            near.error or 0, point.value.error or 0
+        )
+
+    return [point for point in points if not ordered or point in ordered or is_lower(point)]
+
+
 def _why_not(points: Sequence[Point], edges: int) -> str:
     if len(points) < 2:
-        return f"needs the limit and its error at 2 couplings, and has {len(points)}"
+        return f"needs a precise limit at 2 couplings, and has {len(points)}"
     if edges == 0:
         where = "every" if points[0].value.is_positive else "no"
         return f"the limit is two error bars above zero at {where} coupling"

@@ -42,7 +42,9 @@ def curves(states: Sequence[State], ratio: str) -> dict[Physics, Curves]:
     found: dict[Physics, Curves] = {}
     for (physics, L), here in grouped(having, lambda s: (s.physics, s.L or 0)).items():
         state, coupling = deepest(here), physics[physics.axis]
-        point = Point(f"L = {L} at {coupling:g}", coupling, state.values[ratio], state.rows)
+        point = Point(
+            f"L = {L} at {coupling:g}", coupling, state.values[ratio], state.rows, state.notes
+        )
         found.setdefault(physics.without(physics.axis), {}).setdefault(L, []).append(point)
     return {
         physics: {L: sorted(by_size[L], key=lambda point: point.x) for L in sorted(by_size)}
@@ -52,6 +54,12 @@ def curves(states: Sequence[State], ratio: str) -> dict[Physics, Curves]:
 
 def crossings(states: Sequence[State]) -> Iterator[Fit]:
     for ratio in RATIOS:
+        for physics in dict.fromkeys(
+            s.physics.model
+            for s in states
+            if ratio in s.values and s.physics[s.physics.axis] is None
+        ):
+            yield Fit("crossing", ratio, physics, reason=f"needs the column {physics.axis}")
         for physics, by_size in curves(states, ratio).items():
             if len(by_size) < 2:
                 yield Fit("crossing", ratio, physics, reason="needs 2 sizes, and has 1")
@@ -80,9 +88,9 @@ class _Curve:
         return np.interp(x, self.x, self.y), np.interp(x, self.x, sigma)
 
     def near(
-        self, low: float, high: float, centre: float
+        self, low: float, high: float, centre: float, degree: int
     ) -> tuple[least_squares.Solution, list[Point]]:
-        """A polynomial in x − centre over the widest window around [low, high] that it describes."""
+        """A polynomial in x − centre, on the widest window around [low, high] that it describes."""
         first, last = np.flatnonzero(self.x <= low)[-1], np.flatnonzero(self.x >= high)[0]
         start, stop = 0, len(self.x) - 1
         while True:
@@ -91,7 +99,7 @@ class _Curve:
                 self.x[part] - centre,
                 self.y[part],
                 None if self.sigma is None else self.sigma[part],
-                min(_DEGREE, stop - start),
+                min(degree, stop - start),
                 self.y[part] + self.noise[:, part],
             )
             fits = solution.chi2 is not None and chdtrc(solution.dof, solution.chi2) > _ACCEPTABLE
@@ -133,25 +141,49 @@ def _pair(ratio: str, physics: Physics, by_size: Curves) -> list[Crossing]:
     return found
 
 
+def _roots(
+    a: least_squares.Solution,
+    b: least_squares.Solution,
+    ends: tuple[float, float],
+    centre: float,
+    rising: bool,
+) -> np.ndarray:
+    """Of b − a by bisection: the data's, then each draw's. Where there is none, the nearer end."""
+    assert a.draws is not None and b.draws is not None
+    difference = np.zeros((_DEGREE + 1, 1 + len(a.draws)))
+    difference[: len(b.parameters)] += np.vstack([b.parameters, b.draws]).T
+    difference[: len(a.parameters)] -= np.vstack([a.parameters, a.draws]).T
+    roots = np.full(difference.shape[1], np.mean(ends))
+    for halving in range(2, _HALVINGS):
+        past = (poly.polyval(roots - centre, difference, tensor=False) > 0) == rising
+        roots -= np.where(past, 1, -1) * np.ptp(ends) / 2**halving
+    return roots
+
+
 def _located(
     fit: Fit, small: _Curve, large: _Curve, ends: tuple[float, float], gaps: tuple[float, float]
 ) -> Crossing:
     low, high = ends
     centre, rising = low + (high - low) * gaps[0] / (gaps[0] - gaps[1]), bool(gaps[1] > 0)
-    (a, a_points), (b, b_points) = small.near(low, high, centre), large.near(low, high, centre)
-    assert a.draws is not None and b.draws is not None
-    difference = np.zeros((_DEGREE + 1, 1 + len(a.draws)))  # the data's, then each draw's
-    difference[: len(b.parameters)] += np.vstack([b.parameters, b.draws]).T
-    difference[: len(a.parameters)] -= np.vstack([a.parameters, a.draws]).T
-    difference *= 1 if rising else -1
-    at_low, at_high = poly.polyval(np.subtract(ends, centre), difference[:, 0])
-    if not at_low < 0 < at_high:
+    (a, a_points), (b, b_points) = (c.near(low, high, centre, _DEGREE) for c in (small, large))
+    roots = _roots(a, b, ends, centre, rising)
+    if min(roots[0] - low, high - roots[0]) < 1e-6 * (high - low):
         raise NoFit(f"the curves are too irregular between {low:g} and {high:g} to interpolate")
-    roots = np.full(difference.shape[1], (low + high) / 2)
-    for halving in range(2, _HALVINGS):
-        above = poly.polyval(roots - centre, difference, tensor=False) > 0
-        roots -= np.where(above, 1, -1) * (high - low) / 2**halving
-    noisy = a.chi2 is not None and b.chi2 is not None
+    noisy, degree = (
+        a.chi2 is not None or b.chi2 is not None,
+        max(len(a.parameters), len(b.parameters)) - 1,
+    )
+    if degree == 1:
+        fit.notes.append("two couplings allow only straight lines, whose error is not known")
+    elif noisy and not (a.dof and b.dof):
+        # No χ² tests the interpolation. What its last degree clearly changes counts as an error.
+        simpler = [curve.near(low, high, centre, degree - 1)[0] for curve in (small, large)]
+        change = roots - _roots(simpler[0], simpler[1], ends, centre, rising)
+        if abs(change[0]) > 3 * spread(change[1:]):
+            # Of bent curves, three couplings tell little more than the interval.
+            doubt = abs(change[0]) if degree > 2 else (high - low) / 12**0.5
+            roots[1:] += doubt * least_squares.noise(1)[:, 0]
+            fit.notes.append(f"the couplings are far apart, which adds {doubt:.2g} to the error")
     fit.value = Value(float(roots[0]), spread(roots[1:]) if noisy else None)
     fit.chi2, fit.dof = (a.chi2 or 0) + (b.chi2 or 0) if noisy else None, a.dof + b.dof
     fit.points = a_points + b_points

@@ -19,6 +19,7 @@ class Point:
     x: float
     value: Value
     rows: tuple[Row, ...]
+    notes: tuple[str, ...] = ()
     x_error: float = 0.0
 
 
@@ -62,7 +63,10 @@ class Fit:
         return bool(self.chi2 and self.dof and chdtrc(self.dof, self.chi2) < _POOR)
 
     def cautions(self) -> list[str]:
-        found = list(self.notes)
+        found = [*dict.fromkeys([*self.notes, *(n for point in self.points for n in point.notes)])]
+        exact = [point.label for point in self.points if point.value.error == 0]
+        if 0 < len(exact) < len(self.points):
+            found.append(f"taken as exact, since their error is 0: {'; '.join(exact)}")
         if self.is_poor:
             found.append("χ² is too large: the form does not describe the data within its errors")
         if self.chi2 == 0 == self.dof:

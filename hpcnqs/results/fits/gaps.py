@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from hpcnqs.results.fits.fit import Fit
-from hpcnqs.results.fits.states import State, deepest, grouped
+from hpcnqs.results.fits.states import State, deepest, grouped, is_above
 from hpcnqs.results.rows import Value
 
 
@@ -13,23 +13,17 @@ def gaps(states: Sequence[State]) -> tuple[list[State], list[Fit]]:
 
     Equal depths are paired where there are any, since their variational errors partly cancel.
     """
-    having = [state for state in states if "energy" in state.values and "gap" not in state.values]
-    grounds = grouped(
-        (state for state in having if state.physics.is_ground),
-        lambda state: (state.physics.without("sector"), state.L),
-    )
+    having = [state for state in states if "energy" in state.values]
+    # Another named character may belong to an excited singlet.
+    symmetric = (s for s in having if all(v == "1" for k, v in s.physics.settings if "sector" in k))
+    grounds = grouped(symmetric, lambda state: (state.physics.without("sector"), state.L))
     found, lacking = [], []
-    excited = (state for state in having if not state.physics.is_ground)
+    excited = (s for s in having if not s.physics.is_ground and "gap" not in s.values)
     for (physics, L), here in grouped(excited, lambda state: (state.physics, state.L)).items():
-        families = grouped(grounds.get((physics.without("sector"), L), []), lambda s: s.physics)
-        plain = families.get(physics.without("sector"))
-        if not plain and len(families) != 1:
+        if not (ground := grounds.get((physics.without("sector"), L))):
             reason = "it has no trusted ground state with the same model and size"
-            if families:
-                reason = "several sets of named characters could be its ground state"
             lacking.append(Fit("gap", "gap", physics, L, reason=reason))
             continue
-        ground = plain or next(iter(families.values()))
         pairs = [
             (state, min(equal, key=lambda g: (g.shape != state.shape, g.rank())))
             for state in here
@@ -44,4 +38,16 @@ def _gap(excited: State, ground: State) -> State:
     unknown = upper.error is None or lower.error is None
     error = None if unknown else math.hypot(upper.error or 0, lower.error or 0)
     values = {"gap": Value(upper.mean - lower.mean, error), "energy": upper}
-    return State(excited.physics, excited.L, values, excited.rows + ground.rows)
+    names = f"{excited.rows[0].name} and {ground.rows[0].name}"
+    doubts = {
+        "differ in their network, so their variational errors do not cancel": (
+            (excited.layers, excited.shape) != (ground.layers, ground.shape)
+        ),
+        "give a negative gap, so the ground state has not converged": is_above(lower, upper),
+        "are paired although the second has named characters": ground.physics
+        != ground.physics.without("sector"),
+    }
+    notes = (
+        excited.notes + ground.notes + tuple(f"{names} {text}" for text in doubts if doubts[text])
+    )
+    return State(excited.physics, excited.L, values, excited.rows + ground.rows, notes)

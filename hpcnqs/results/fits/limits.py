@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.polynomial import polynomial as poly
@@ -10,7 +12,7 @@ from numpy.polynomial import polynomial as poly
 from hpcnqs.results.fits import least_squares
 from hpcnqs.results.fits.fit import Fit, Point, arrays, with_errors
 from hpcnqs.results.fits.least_squares import NoFit, Solution, sigmas
-from hpcnqs.results.fits.states import State, deepest, grouped, ladder
+from hpcnqs.results.fits.states import State, deepest, grouped, is_above, ladder
 from hpcnqs.results.rows import Value
 
 Solver = Callable[[Sequence[Point]], Solution]
@@ -41,10 +43,14 @@ def _layers(count: int | None) -> str:
 
 def _depth(states: Sequence[State], quantity: str) -> Fit:
     fit = Fit("layers", quantity, states[0].physics, states[0].L, form="a + b/layers")
+    rungs = ladder(states)
     points = [
-        Point(_layers(s.layers), 1 / (s.layers or 1), s.values[quantity], s.rows)
-        for s in ladder(states)
+        Point(_layers(s.layers), 1 / (s.layers or 1), s.values[quantity], s.rows, s.notes)
+        for s in rungs
     ]
+    if any(is_above(b.energy, a.energy) for a, b in itertools.pairwise(rungs)):
+        at = f" at L = {fit.L}" * bool(fit.L)
+        fit.notes.append(f"a deeper network has a higher energy{at}, so it has not converged")
     return _fitted(fit, points, _polynomial(1), 2, "depths of one width and patch size")
 
 
@@ -57,7 +63,7 @@ def _variance(states: Sequence[State], quantity: str) -> Fit:
         return fit
     rungs = ladder(states)
     points = [
-        Point(_layers(s.layers), x.mean, s.values[quantity], s.rows, x.error or 0.0)
+        Point(_layers(s.layers), x.mean, s.values[quantity], s.rows, s.notes, x.error or 0.0)
         for s in (rungs if len(rungs) > 1 else states)
         for x in [s.values[key]]
     ]
@@ -73,24 +79,28 @@ def _variance(states: Sequence[State], quantity: str) -> Fit:
 
 def _best(L: int, states: Sequence[State], depth: Fit) -> Point:
     """As in Fig. 7a: infinite depth where there is such a value, and else the deepest run."""
-    if depth.value and (depth.value.error is not None or depth.points[0].value.error is None):
-        return Point(f"L = {L}, infinite depth", 1 / L, depth.value, tuple(depth.rows))
+    if depth.value:
+        # A scatter about so few points is no error bar to weigh another fit with.
+        error = depth.points[0].value.error if depth.chi2 is None else depth.value.error
+        notes = (*depth.notes, *(note for point in depth.points for note in point.notes))
+        value, label = Value(depth.value.mean, error), f"L = {L}, infinite depth"
+        return Point(label, 1 / L, value, tuple(depth.rows), notes * (depth.chi2 is not None))
     state = deepest(states)
     label = f"L = {L}, {_layers(state.layers)}" if state.layers else f"L = {L}"
-    return Point(label, 1 / L, state.values[depth.quantity], state.rows)
+    return Point(label, 1 / L, state.values[depth.quantity], state.rows, state.notes)
 
 
 def _sizes(new: Callable[..., Fit], points: Sequence[Point]) -> Iterator[Fit]:
     """`points` are against 1/L."""
     quantity = new("").quantity
     if quantity == "energy_per_site":
-        squared = [Point(p.label, p.x**2, p.value, p.rows) for p in points]
+        squared = [replace(p, x=p.x**2) for p in points]
         yield _fitted(new("size", form="a + b/L²"), squared, _polynomial(1), 2, "sizes")
         return
     kind = "gap" if quantity == "gap" else "size"
     yield (limit := _fitted(new(kind, form=_QUADRATIC), points, _polynomial(2), 3, "sizes"))
     if quantity == "gap":
-        scaled = [Point(p.label, p.x, p.value.times(1 / p.x), p.rows) for p in points]
+        scaled = [replace(p, value=p.value.times(1 / p.x)) for p in points]
         fit = new("gap-times-L", form="Δ·L = a + b/L")
         if limit.value and limit.value.error and limit.value.is_positive:
             fit.points, fit.reason = scaled, "the gap stays open, so Δ·L has no limit"

@@ -9,10 +9,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from hpcnqs.results.fits.least_squares import sigmas
-from hpcnqs.results.rows import Physics, Row, Value
+from hpcnqs.results.rows import COUPLINGS, Physics, Row, Value
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+_NEEDED = ("model.L", *COUPLINGS)  # by every row of a model, if any has them
+_CLEAR = 5.0  # error bars
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class State:
     L: int | None
     values: dict[str, Value]
     rows: tuple[Row, ...]
+    notes: tuple[str, ...] = ()  # for every fit that it enters
 
     @property
     def layers(self) -> int | None:
@@ -31,12 +34,15 @@ class State:
     @property
     def shape(self) -> tuple[Any, ...]:
         """Depths compare only between networks that are otherwise alike."""
-        return tuple(self.rows[0].method.get(f"ansatz.{key}") for key in ("name", "patch", "dim"))
+        return tuple(self.rows[0].method.get(f"ansatz.{key}") for key in ("patch", "dim"))
+
+    @property
+    def energy(self) -> Value | None:
+        return self.values.get("energy_per_site") or self.values.get("energy")
 
     def rank(self) -> tuple[float, float, str]:
         """The variational principle puts the lowest energy first; failing that, the most steps."""
-        row = self.rows[0]
-        energy = self.values.get("energy_per_site") or self.values.get("energy")
+        row, energy = self.rows[0], self.energy
         steps = row.method.get("steps")
         return energy.mean if energy else np.inf, -steps if isinstance(steps, int) else 0, row.name
 
@@ -51,9 +57,13 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 def states(rows: Sequence[Row]) -> tuple[list[State], list[tuple[str, str]]]:
     """The states, and the name of each run that is left out with the reason."""
     kept, left_out = [], []
-    sized = any(row.L for row in rows)
+    given = {
+        name: {key for row in alike for key in row.physics.where(row.L) if key in _NEEDED}
+        for name, alike in grouped(rows, lambda row: row.physics["model.name"]).items()
+    }
     for row in rows:
-        reason = row.doubt or ("it has no model.L" if sized and not row.L else "")
+        blank = sorted(given[row.physics["model.name"]] - row.physics.where(row.L).keys())
+        reason = row.doubt or (f"it has no {blank[0]}" if blank else "")
         if reason or not row.values:
             left_out.append((row.name, reason or "it has no result"))
         else:
@@ -63,13 +73,14 @@ def states(rows: Sequence[Row]) -> tuple[list[State], list[tuple[str, str]]]:
         copies = grouped(same, lambda row: (row.seed, frozenset(row.values.items())))
         left_out += [(r.name, f"it repeats {rs[0].name}") for rs in copies.values() for r in rs[1:]]
         same = sorted((rs[0] for rs in copies.values()), key=lambda row: row.name)
+        names = ", ".join(row.name for row in same)
         if any(map(_disagree, grouped(same, lambda row: row.seed).values())):
-            names = ", ".join(row.name for row in same)
             reason = f"{names} have the same settings and disagree; is a column missing?"
             left_out += [(row.name, reason) for row in same]
             continue
         values = {name: _mean(column)[0] for name, column in _columns(same).items()}
-        found.append(State(same[0].physics, same[0].L, values, tuple(same)))
+        notes = (f"{names} are averaged as seeds, and differ by more than noise",) * _disagree(same)
+        found.append(State(same[0].physics, same[0].L, values, tuple(same), notes))
     found.sort(key=lambda s: (s.physics.order(), s.L or 0, s.layers or 0, s.rank()))
     return found, left_out
 
@@ -94,7 +105,8 @@ def _mean(values: Sequence[Value]) -> tuple[Value, float]:
     y, sigma, n = np.array([v.mean for v in values]), sigmas([v.error for v in values]), len(values)
     scatter = float(y.std(ddof=1) / np.sqrt(n))
     if sigma is None:
-        return Value(float(y.mean()), scatter if values[0].error is not None else None), 1.0
+        error = scatter if values[0].error is not None else None
+        return Value(float(y.mean()), error), float(np.allclose(y, y[0], rtol=1e-9))
     chi2 = np.sum(((y - np.average(y, weights=sigma**-2)) / sigma) ** 2)
     error = max(float(np.linalg.norm(sigma)) / n, scatter)
     return Value(float(y.mean()), error), float(chdtrc(n - 1, chi2))
@@ -111,4 +123,19 @@ def ladder(candidates: Sequence[State]) -> list[State]:
         for alike in grouped(candidates, lambda state: state.shape).values()
         if len(depths := grouped((s for s in alike if s.layers), lambda s: s.layers or 0)) > 1
     ]
-    return min(ladders, key=lambda rungs: rungs[-1].rank(), default=[deepest(candidates)])
+    top = deepest(candidates)
+    useful = (rungs for rungs in ladders if top in rungs or not is_above(_reach(rungs), top.energy))
+    return min(useful, key=lambda rungs: rungs[-1].rank(), default=[top])
+
+
+def _reach(rungs: Sequence[State]) -> Value | None:
+    """Roughly the energy at infinite depth. A narrow network's may lie above a wide one's run."""
+    before, last = rungs[-2:]
+    if not (before.energy and last.energy and before.layers and last.layers):
+        return None
+    fall = (before.energy.mean - last.energy.mean) * before.layers / (last.layers - before.layers)
+    return Value(last.energy.mean - fall, last.energy.error)
+
+
+def is_above(a: Value | None, b: Value | None) -> bool:
+    return bool(a and b and a.mean - b.mean > _CLEAR * np.hypot(a.error or 0, b.error or 0))
