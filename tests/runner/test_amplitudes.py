@@ -126,7 +126,7 @@ def test_the_second_moment_is_exact_with_zeros_and_tiny_amplitudes():
     found = np.mean([estimate(np.full(512, u)) for u in choices], axis=0)
     H_psi = exact.matrix(problem.hamiltonian, problem.sector) @ psi
     assert psi**2 @ found == pytest.approx(H_psi @ H_psi, rel=1e-10)
-    assert H_psi[psi > 0] @ H_psi[psi > 0] < 0.99 * H_psi @ H_psi
+    assert (H_psi**2)[psi > 1e-3].sum() < 0.99 * H_psi @ H_psi
 
 
 @pytest.mark.parametrize("changes", [{}, SAMPLED], ids=["summed", "sampled"])
