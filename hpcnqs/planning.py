@@ -105,6 +105,11 @@ def _check_growth(config: Config, old: Config) -> None:
         config.model.conserves_sz and old.model.conserves_sz
     ):
         faults.append(f"model.name = {config.model.name}. Valid choice: {old.model.name}")
+    faults += [
+        f"model.{key} = {getattr(config.model, key)}. Valid choice: {getattr(old.model, key)}"
+        for key in ("basis", "rotate")
+        if getattr(config.model, key) != getattr(old.model, key)
+    ]
     if config.ansatz.layers < old.ansatz.layers:
         faults.append(
             f"ansatz.layers = {config.ansatz.layers}. Valid choices: {old.ansatz.layers} or more"

@@ -61,6 +61,8 @@ def config(config: Config) -> None:
         raise InputError(
             f"ansatz.{key}: not a key of the {ansatz.name} network; {choices(key, keys)}"
         )
+    if config.sampling.exact:
+        enumerable(config, "sampling.exact")
     if not model.conserves_sz:
         _without_sz(config)
     if ansatz.name == "vit":
@@ -73,8 +75,6 @@ def config(config: Config) -> None:
         _unprojected(config)
     _stages(config)
     _characters(config)
-    if config.sampling.exact:
-        enumerable(config, "sampling.exact")
 
 
 def states(model: Model, sector: Sector) -> int:

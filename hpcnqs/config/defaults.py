@@ -1,6 +1,7 @@
 """The recipe: what an expert would choose for a model, a size and a sector."""
 
 import bisect
+from collections.abc import Collection
 from typing import Any
 
 from hpcnqs import symmetry
@@ -18,8 +19,17 @@ def model(given: Model) -> Model:
     return given.model_copy(update=filled.get(given.name, {}) | given.model_dump(exclude_none=True))
 
 
-def network(model: Model) -> str:
-    return "vit" if model.conserves_sz else "correlator"
+def network(model: Model, keys: Collection[str], enumerable: bool) -> str:
+    """`keys` are those that the user gave under [ansatz]."""
+    if model.conserves_sz:
+        return "vit"
+    if {"activation", "bias"} & set(keys):
+        return "single-layer"
+    # On a large lattice an ordered state needs more orders than a polynomial can afford.
+    takes_vit = model.boundary == "periodic" and model.L % 2 == 0 and not enumerable
+    return (
+        "vit" if takes_vit and not {"order", "parity", "parameters"} & set(keys) else "correlator"
+    )
 
 
 def _moving(model: Model, sector: Sector) -> bool:
@@ -74,14 +84,16 @@ def real_settings(model: Model, name: str, enumerable: bool) -> dict[str, Any]:
     if name == "single-layer":
         ansatz |= {"dim": 1, "activation": "relu", "bias": True}
     else:
-        on_links = model.name == "toric-code"
+        # The encoding cannot alternate between patches, so a Néel pattern must fit within one.
+        patch = 1 if model.name == "toric-code" else model.L if model.L % 2 else 2
         order = min(model.sites, 16 if model.name == "ising" else 8)
-        ansatz |= {"order": order, "parity": "all", "patch": 1 if on_links or model.L % 2 else 2}
+        ansatz |= {"order": order, "parity": "all", "patch": patch}
     return {
         "precision": "float64",  # the orders of a polynomial cancel each other
         "ansatz": ansatz,
         # With power 1 the chains reach the small amplitudes, which must be able to change sign.
-        "sampling": {"exact": enumerable, "samples": 256, "power": 1.0},
+        "sampling": {"exact": enumerable, "samples": 256}
+        | ({"power": 1.0} if model.L <= 4 else {}),
         "optimizer": {"shift": 1e-2},  # high orders have rare, large derivatives
     }
 
@@ -128,11 +140,12 @@ def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) ->
     return [{"steps": plain, "symmetry": first}, {"steps": projected, "symmetry": wanted}]
 
 
-def plain_stages(model: Model, sector: Sector, order: int, exact: bool) -> list[dict]:
+def plain_stages(model: Model, sector: Sector, order: int, parity: str, exact: bool) -> list[dict]:
     """No point group: the best state of odd order is odd under spin flip, and would be lost."""
     steps = 180 if exact else 900
     # From this order on every function is a polynomial, so a projected one has no higher order.
-    if model.has_gauss_law and sector.winding is None and min(order, 8) >= 2 * model.L:
+    spans = parity == "all" and min(order, 8) >= 2 * model.L
+    if model.has_gauss_law and sector.winding is None and spans:
         first = {"steps": steps // 6, "symmetry": []}
         return [first, {"steps": steps - steps // 6, "symmetry": ["winding"]}]
     return [{"steps": steps, "symmetry": []}]

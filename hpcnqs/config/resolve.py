@@ -28,11 +28,11 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
     for table in ("ansatz", "sampling", "optimizer"):
         if not isinstance(tree.get(table, {}), dict):
             raise InputError(f"{table}: must be a table, written [{table}]")
-    name = word(tree.get("ansatz", {}).get("name", defaults.network(model)))
+    chosen, enumerable = tree.get("ansatz", {}), checks.states(model, sector) <= checks.MAX_STATES
+    name = word(chosen.get("name", defaults.network(model, chosen, enumerable)))
     real = name in ("correlator", "single-layer")
     below = defaults.settings(model, sector, tree.get("sampling", {}).get("exact") is True)
     if real:
-        enumerable = checks.states(model, sector) <= checks.MAX_STATES
         below = _merge(below | {"ansatz": {}}, defaults.real_settings(model, name, enumerable))
     tree = _merge(below, tree) | {"model": model, "sector": sector}
 
@@ -43,8 +43,8 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
         ansatz.setdefault("heads", defaults.heads(_positive(ansatz["dim"])))
         ansatz.setdefault("window", defaults.window(model.L, _positive(ansatz["patch"])))
     if real or not model.conserves_sz:
-        order = _positive(ansatz.get("order"))
-        tree.setdefault("stages", defaults.plain_stages(model, sector, order, exact))
+        order, parity = _positive(ansatz.get("order")), word(ansatz.get("parity"))
+        tree.setdefault("stages", defaults.plain_stages(model, sector, order, parity, exact))
     else:
         own_translations = name != "custom" and ansatz["patch"] == 2
         tree.setdefault("stages", defaults.stages(model, sector, own_translations, exact))

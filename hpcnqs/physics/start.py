@@ -17,19 +17,22 @@ _LINEAR = 5.0  # a bias that leaves u·σ + b positive on nearly every configura
 
 
 class Start(NamedTuple):
-    direction: np.ndarray  # the unit vector u of the best state c + u·σ
-    offset: float  # a good b for ReLU(u·σ + b)
+    direction: np.ndarray | None  # the unit vector u of the best state c + u·σ, if H favours any
+    offset: float = _LINEAR  # a good b for ReLU(u·σ + b)
+    peak: np.ndarray | None = None  # where that is largest, if it is 0 on nearly all others
 
 
 def start(config: Config) -> Start:
     H = pauli.hamiltonian(config.model)
+    if not np.isin(H.products.sum(axis=1), (1, 2)).any():
+        return Start(None)
     energy, u = _best_linear(H)
     peak = np.where(u < 0, -1, 1).astype(np.int8)
     if pauli.space(config.model, config.sector.winding).contains(peak[None])[0]:
         peaked, ratio, neighbours = _best_around(H, peak)
         if peaked < energy and (step := np.min((peak - neighbours) @ u)) > 0:
-            return Start(u, step / (1 - ratio) - u @ peak)
-    return Start(u, _LINEAR)
+            return Start(u, float(step / (1 - ratio) - u @ peak), peak)
+    return Start(u)
 
 
 def _best_linear(H: pauli.Pauli) -> tuple[float, np.ndarray]:

@@ -10,6 +10,7 @@ from hpcnqs.comm import Comm
 from hpcnqs.config import cost, defaults
 from hpcnqs.planning import Plan
 from hpcnqs.runner import machine
+from hpcnqs.runner.descent import Descent
 from hpcnqs.runner.execute import checked_problem
 from hpcnqs.runner.optimise import fresh_state
 from hpcnqs.runner.own import Own
@@ -25,7 +26,8 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     generators = config.generators().items()
     state.characters = {label: character_name(turns[g]) for label, g in generators if g in turns}
     stepper, start = stepper_for(problem, state), time.perf_counter()
-    stepper.attempt()  # compiles
+    attempt = stepper.rehearse if isinstance(stepper, Descent) else stepper.attempt
+    attempt()  # compiles
     phases: dict[str, float] = defaultdict(float)
     begun = last = time.perf_counter()
 
@@ -36,7 +38,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
         phases[phase] += (last - before) / steps
         return result
 
-    applied = sum(stepper.attempt(timer)[0] for _ in range(steps))
+    applied = sum(attempt(timer)[0] for _ in range(steps))
     seconds = max(comm.collect(time.perf_counter() - begun)) / steps
     parameters = stepper.wave.network.size
     need = cost.memory(config, parameters, comm.size)

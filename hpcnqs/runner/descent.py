@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcnqs.errors import InputError
 from hpcnqs.physics import exact
 from hpcnqs.runner.problem import Problem
 from hpcnqs.store.records import State
@@ -13,18 +14,33 @@ from hpcnqs.vmc.step import Timer, untimed
 from hpcnqs.vmc.summation import Summation
 
 
+def _real_matrix(problem: Problem) -> Any:
+    H = exact.matrix(problem.hamiltonian, problem.sector)
+    if abs(H.data.imag).max(initial=0) > 1e-12:
+        raise InputError("hamiltonian: is complex, and this network's amplitudes are real")
+    return H.real
+
+
 class Descent:
     """The state's `phi` holds the L-BFGS memory. All else follows from θ, so a resume is exact."""
 
     def __init__(self, problem: Problem, state: State) -> None:
         self.problem, self.state, self.characters = problem, state, dict(state.characters)
         self.wave, space, comm = problem.wave(state), problem.sector, problem.comm
-        H = exact.matrix(problem.hamiltonian, space) if comm.rank == 0 else None
+        H = comm.agree(lambda: _real_matrix(problem) if comm.rank == 0 else None)
         self._summation = Summation(self.wave, space.states, H, Shard(comm, space.size))
         self._now: lbfgs.Iterate | None = None
         self._settled = False
 
-    def attempt(self, timer: Timer = untimed) -> tuple[bool, dict[str, Any]]:
+    def rehearse(self, timer: Timer = untimed) -> tuple[bool, dict[str, Any]]:
+        """The work of a usual step, also where a minimum would spare it."""
+        at = self._summation(self.wave.network.flatten(self.state.parameters))
+        timer("energy", None)
+        if finite := bool(np.isfinite(at.energy)):
+            timer("gradient", self._summation.gradient(at))
+        return finite, {}
+
+    def attempt(self) -> tuple[bool, dict[str, Any]]:
         """At a minimum the remaining steps change nothing, and cost nothing."""
         state, network, summation = self.state, self.wave.network, self._summation
         if self._now is None:
@@ -37,7 +53,6 @@ class Descent:
         if not self._settled:
             found = lbfgs.iterate(summation, before, self.problem.config.optimizer.max_step)
             self._now, self._settled = found or before, found is None
-        timer("summation", None)
         at = self._now.at
         state.parameters, state.phi = network.unflatten(at.theta), self._now.pairs
         unused = dict.fromkeys(("energy_error", "rate", "shift"), 0.0)

@@ -24,7 +24,7 @@ _NOTED_SHIFTS = 5  # after these, only the history logs a raised shift
 def fresh_state(problem: Problem, prior: str, parameters: Tree | None = None) -> State:
     network = problem.network(prior)
     theta = network.flatten(parameters or problem.initial_parameters())
-    chains = problem.random_chains(problem.config.sampling.samples)
+    chains = problem.first_chains()
     return State(prior, network.unflatten(theta), 0 * theta, chains, grown=parameters is not None)
 
 

@@ -20,7 +20,7 @@ from hpcnqs.config import Config, cost
 from hpcnqs.errors import InputError, RunError
 from hpcnqs.physics import models, observables, pauli
 from hpcnqs.physics.operators import Operator, UserOperator
-from hpcnqs.physics.start import start
+from hpcnqs.physics.start import Start, start
 from hpcnqs.runner import machine
 from hpcnqs.runner.own import Own
 from hpcnqs.store.records import Record, State
@@ -49,17 +49,31 @@ class Problem:
             return self.own.module
         model, settings = config.model, ansatz.own()
         settings["dtype"] = jnp.dtype(config.precision)
-        if ansatz.is_real and not model.conserves_sz:
-            direction, offset = start(config)
-            settings["direction"] = tuple(direction.tolist())
-            if ansatz.name == "single-layer" and ansatz.activation == "relu":
-                settings["start"] = float(offset)
+        if self._start.direction is not None:
+            settings["direction"] = tuple(self._start.direction.tolist())
+        if self._is_relu:
+            settings["start"] = self._start.offset
         if ansatz.name == "correlator":
             settings.pop("parameters", None)
             return Correlator(model.L, model.sites // model.L**2, **settings)
         if ansatz.name == "single-layer":
             return SingleLayer(model.sites, **settings)
         return ViT(model.L, momentum=config.momentum, **settings)
+
+    @cached_property
+    def _start(self) -> Start:
+        applies = self.config.ansatz.is_real and not self.config.model.conserves_sz
+        return start(self.config) if applies else Start(None)
+
+    @property
+    def _is_relu(self) -> bool:
+        return self.config.ansatz.own().get("activation") == "relu"
+
+    def first_chains(self) -> np.ndarray:
+        count, peak = self.config.sampling.samples, self._start.peak
+        if peak is not None and self._is_relu:  # no random chain would find so few states
+            return np.tile(peak, (count, 1))
+        return self.random_chains(count)
 
     @cached_property
     def hamiltonian(self) -> Operator:

@@ -13,6 +13,7 @@ from hpcnqs.store.records import Measurement, State
 _FROZEN = 0.02  # of the chains
 _COLLAPSED = 0.05  # effective fraction
 _FALLING, _RISEN = 3e-4, 2e-3  # of the energy
+_STUCK = 0.01  # of the floor
 _SPIN_TOLERANCE = 0.5  # a quarter of the way from a singlet to a triplet
 _MIN_STEPS, _MIN_BINS = 20, 16
 
@@ -80,6 +81,8 @@ def warnings(
     energy, lowest = results["energy"], results.get("floor") or results.get("ground_energy")
     if lowest and energy["mean"] + 4.5 * energy["error"] < lowest["mean"] - 1e-6:
         found.append(f"the energy is below its exact bound of {lowest['mean']:.6f}")
+    if config.ansatz.name == "correlator":
+        found += _truncation(config, energy, results.get("floor"))
     if config.model.name != "custom" and "total_spin_squared" in results:
         found += _total_spin(config, results["total_spin_squared"])
     if config.model.name == "shastry-sutherland" and config.is_ground_state:
@@ -109,6 +112,22 @@ def _convergence(history: Mapping[str, np.ndarray], final: Mapping[str, Any]) ->
             "the final energy is above what the last steps had reached; "
             "raise the last stage's steps and run again"
         ]
+    return []
+
+
+def _truncation(
+    config: Config, energy: Mapping[str, Any], floor: Mapping[str, Any] | None
+) -> list[str]:
+    order, model = config.ansatz.order, config.model
+    if floor and energy["mean"] - 3 * energy["error"] - floor["mean"] > _STUCK * max(
+        abs(floor["mean"]), 1
+    ):
+        return [
+            f"the energy is well above its floor of {floor['mean']:.6f}; "
+            "try another basis, seed or width"
+        ]
+    if not floor and model.name == "ising" and order < model.sites / 2:
+        return [f"order {order} cannot hold an ordered state of {model.sites} spins"]
     return []
 
 

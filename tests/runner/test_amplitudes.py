@@ -12,6 +12,7 @@ from hpcnqs.cli import text
 from hpcnqs.comm import Comm
 from hpcnqs.config import read, resolve
 from hpcnqs.physics import exact
+from hpcnqs.runner import trust
 from hpcnqs.runner.descent import Descent
 from hpcnqs.runner.optimise import fresh_state
 from hpcnqs.runner.problem import Problem
@@ -186,3 +187,30 @@ def test_fourier_of_a_vit_compares_bases():
     assert by_name["x", "none", "all"]["weight"][8] == pytest.approx(1)  # Eq. 34, at Sz = 0
     assert found["bases"][0] == by_name["z", "z", "sector"]  # without the Marshall sign
     assert "lowest order: z, rotated by z" in text.fourier(found)
+
+
+def test_relu_samples_a_lattice_too_large_to_sum(tmp_path):
+    changes = {"model.L": 6, "stages.0.steps": 2, "sampling.samples": 64, "measure.samples": 512}
+    energy = hpcnqs.run(RELU, tmp_path, changes, quiet=True).results["energy"]["mean"]
+    assert energy == pytest.approx(-68 - np.hypot(4, 6), abs=1e-8)  # of 37 states
+
+
+def test_a_run_far_from_its_floor_or_without_one_says_so():
+    energy = {"mean": -10.0, "error": 0.0}
+    small, large = (resolve(read({"model": {"name": "ising", "L": L}})) for L in (4, 7))
+    assert "above its floor" in trust._truncation(small, energy, {"mean": -12.0})[0]
+    assert trust._truncation(small, energy, {"mean": -10.05}) == []
+    assert "cannot hold an ordered state" in trust._truncation(large, energy, None)[0]
+
+
+def test_defaults_keep_a_networks_parity_and_suit_the_size():
+    def config(name, L, **ansatz):
+        return resolve(read({"model": {"name": name, "L": L}, "ansatz": ansatz}))
+
+    assert config("toric-code", 3).stages[-1].symmetry == ["winding"]
+    assert config("toric-code", 3, parity="odd").stages[-1].symmetry == []
+    assert config("toric-code", 3, order=5).stages[-1].symmetry == []
+    names = [
+        config("ising", L, **keys).ansatz.name for L, keys in [(4, {}), (6, {}), (6, {"order": 4})]
+    ]
+    assert names == ["correlator", "vit", "correlator"]
