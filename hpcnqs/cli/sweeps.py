@@ -6,7 +6,7 @@ from typing import Any
 
 from hpcnqs import comm
 from hpcnqs.cluster.batch import batches, queue
-from hpcnqs.cluster.tasks import Task, tasks
+from hpcnqs.cluster.tasks import Task, check_unchanged, tasks
 from hpcnqs.config import Request
 from hpcnqs.errors import HpcnqsError, RunError, Stopped
 from hpcnqs.runner import run as runner
@@ -59,8 +59,13 @@ def run_all(request: Request, out: Path, watcher: Watcher, stop: Stop) -> dict[s
 def _register(request: Request, campaign: Campaign) -> list[Task]:
     tasks(request, campaign)  # before the folder is made
     with campaign.claimed():
-        queued = {each.slot.task.name for each in queue(batches(campaign)) if each.live}
-        mine = [task for task in tasks(request, campaign) if task.name not in queued]
+        queued = {q.slot.task.name: q.slot.task for q in queue(batches(campaign)) if q.live}
+        mine = []
+        for task in tasks(request, campaign):
+            if task.name in queued:
+                check_unchanged(queued[task.name], task)
+            else:
+                mine.append(task)
         campaign.add({task.name: task.entry() for task in mine})
     # What failed before goes last, since under MPI it may abort the job again.
     late: set[str | None] = set()

@@ -66,13 +66,12 @@ def check_unchanged(queued: Task, asked: Task) -> None:
 
 def _essence(config: dict[str, Any], after: str | None, swept: Collection[str] = ()) -> dict:
     """A config without what a run may change as it goes on, unless that tells points apart."""
-    stages = {str(number): stage for number, stage in enumerate(config["stages"])}
     loose = [*compare.FREE, *["start."] * bool(after)]
     if not any(key.startswith("stages") for key in swept):
-        loose += [f"stages.{len(stages) - 1}.steps", "optimizer.rate.steps"]
+        loose += [f"stages.{len(config['stages']) - 1}.steps", "optimizer.rate.steps"]
     return {
         key: value
-        for key, value in compare.flatten(config | {"stages": stages}).items()
+        for key, value in compare.comparable(config).items()
         if not key.startswith(tuple(loose)) or f"{key}.".startswith(tuple(f"{k}." for k in swept))
     }
 

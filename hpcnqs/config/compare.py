@@ -37,7 +37,7 @@ def former_defaults(stored: Mapping[str, Any], given: list[str]) -> dict[str, An
 
 def differences(stored: Config, asked: Config, steps_done: int) -> list[str]:
     """The changes that would make it another calculation. Adding steps or stages is not one."""
-    old, new = _comparable(stored), _comparable(asked)
+    old, new = comparable(stored.as_dict()), comparable(asked.as_dict())
     last = len(stored.stages) - 1
     if sum(stage.steps for stage in asked.stages[: last + 1]) >= steps_done:
         old.pop(f"stages.{last}.steps")
@@ -52,7 +52,8 @@ def differences(stored: Config, asked: Config, steps_done: int) -> list[str]:
     ]
 
 
-def _comparable(config: Config) -> dict[str, Any]:
-    tree = config.as_dict()
-    tree["stages"] = {str(number): stage for number, stage in enumerate(tree["stages"])}
-    return flatten(tree)
+def comparable(config: Mapping[str, Any]) -> dict[str, Any]:
+    """Dotted keys, with the stages numbered."""
+    return flatten(
+        {**config, "stages": {str(n): stage for n, stage in enumerate(config["stages"])}}
+    )
