@@ -83,7 +83,7 @@ def test_the_command_gives_a_4x4_floor_outside_a_tree():
         "exact",
         support.ROOT / "workflows" / "correlator-tree.toml",
         "--set",
-        "ansatz.order=6",
+        "ansatz.order=10",
     )
     shown = support.cli(*arguments, "--order", 10, "--tree", "comb").stdout
     assert "131,072 states, 109,294 correlators up to order 10" in shown

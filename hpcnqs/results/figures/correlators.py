@@ -68,9 +68,14 @@ def _curve(energy: Axes, error: Axes, run: Stored, ground: float | None, colour:
     floors = {"--": values.get("floor")}
     if run.row.physics["model.J"] == 0:  # beside the stars' energy it would only crowd the figure
         floors[":"] = values.get("floor_outside_tree")
-    energy.plot(steps := np.arange(1, len(history) + 1), history, color=colour, label=_label(run))
+    # A unit ends on the curve of the correlator network with its parity, which must still show.
+    width = 0.9 if run.row.physics["ansatz.name"] == "single-layer" else 2.2
+    steps = np.arange(1, len(history) + 1)
+    energy.plot(steps, history, color=colour, lw=width, label=_label(run))
     if ground:
-        error.plot(steps, np.maximum(abs(history / ground - 1), _SMALLEST_ERROR), color=colour)
+        error.plot(
+            steps, np.maximum(abs(history / ground - 1), _SMALLEST_ERROR), color=colour, lw=width
+        )
     for style, floor in floors.items():
         if floor and ground and (above := abs(floor.mean / ground - 1)) > _SMALLEST_ERROR:
             energy.axhline(floor.mean, color=colour, linestyle=style, linewidth=0.7)
