@@ -8,6 +8,7 @@ from typing import Any
 
 from hpcnqs import planning
 from hpcnqs.config import Config, Request, compare, sweep
+from hpcnqs.config.read import overridden
 from hpcnqs.errors import InputError
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.digest import describe
@@ -135,11 +136,16 @@ class _Planner:
     def _continued(
         self, point: sweep.Point, folder: Folder, summary: dict[str, Any]
     ) -> tuple[planning.Plan, bool]:
-        with contextlib.suppress(InputError):  # the usual case needs no file opened
-            if summary["config"] == (planned := self._fresh(point)).config.as_dict():
+        request = self._request(point)
+        with contextlib.suppress(InputError):
+            asked = (planned := self._fresh(point)).config
+            if summary["config"] == asked.as_dict():  # the usual case needs no file opened
                 return planned, bool(summary["results"])
+            if point.name != "." and summary["saved_step"] > asked.steps:  # extended on its own
+                steps = summary["config"]["stages"][-1]["steps"]
+                request = overridden(request, [("stages.-1.steps", steps)])
         stored = folder.newest()[0]
-        planned = planning.plan(self._request(point), stored)
+        planned = planning.plan(request, stored)
         return planned, stored is not None and planning.is_complete(planned.config, stored)
 
 

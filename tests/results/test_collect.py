@@ -120,3 +120,5 @@ def test_collect_is_safe_while_a_run_writes(copy):
     collect(copy, None)
     table = files.read(copy.path / "results.h5")["table"]
     np.testing.assert_equal(table["energy"][0], extended.results["energy"]["mean"])
+    # The sweep goes on with one of its runs extended.
+    assert [task.finished for task in tasks(read(support.TINY, [SEEDS]), copy)] == [True, True]

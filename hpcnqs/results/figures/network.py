@@ -60,9 +60,11 @@ def hidden_vectors(study: Study) -> Plot:
     """Figs. 10 and 16."""
     runs = [r for r in study.runs() if r.summary["config"]["measure"]["hidden"] >= _MIN_VECTORS]
     needs = "needs hidden vectors: run `hpcnqs measure RUN --hidden 2000`"
-    _, stored, remark = _learnt(runs, "z_after", needs)
+    run, stored, remark = _learnt(runs, "z_after", needs)
     if not find_spec("umap"):
         raise Missing("needs the package umap-learn, which the extra `umap` installs")
+    if run.summary["prior"] == "marshall":
+        remark += " Its prior holds the Marshall sign, so the network has no need to learn it."
     # A repeated configuration would be its own nearest neighbour.
     rows = np.sort(np.unique(stored["spins"], axis=0, return_index=True)[1])[:_MAX_VECTORS]
     if len(rows) < _MIN_VECTORS:

@@ -41,8 +41,8 @@ def convergence(study: Study) -> Plot:
     figure, axes = canvas.panels(len(loaded), 1.9 if len(loaded) > 1 else 2.4)
     for ax, (run, found) in zip(axes, loaded, strict=True):
         _history(ax, found.state.history, run)
-        ax.set(xlabel="step", ylabel="$E/N$", title=title(study, run))
-        ax.text(0.97, 0.75, standing(run), color=COLOURS[1], ha="right", transform=ax.transAxes)
+        ax.set(xlabel="step", ylabel="$E/N$", title=title(study, run).replace(" K =", "\nK ="))
+        ax.text(0.97, 0.88, standing(run), color=COLOURS[1], ha="right", transform=ax.transAxes)
     return Plot(
         figure,
         "The energy at each step, and its running mean. A dotted line starts a stage, labelled "
@@ -53,7 +53,7 @@ def convergence(study: Study) -> Plot:
 
 def _history(ax: Axes, history: dict[str, np.ndarray], run: Stored) -> None:
     energy = history["energy"] / run.summary["sites"]
-    steps, width = np.arange(1, len(energy) + 1), max(len(energy) // 40, 1)
+    steps, width = np.arange(1, len(energy) + 1), max(len(energy) // 25, 1)
     ax.plot(steps, energy, color=COLOURS[5], linewidth=0.4, rasterized=len(energy) > 2000)
     smooth = [np.convolve(each, np.ones(width) / width, "valid") for each in (steps, energy)]
     ax.plot(*smooth, color=COLOURS[0])
