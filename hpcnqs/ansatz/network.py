@@ -10,12 +10,15 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
+from hpcnqs.ansatz.kernel.transformer import Kernel, has_kernel
+
 Tree = dict[str, Any]
 
 
 class Bound(NamedTuple):
     """θ made ready for evaluation."""
 
+    theta: Array
     leaves: list[Array]
     table: Array | None  # log Ψ by the bits of σ
 
@@ -57,6 +60,10 @@ class Network:
         self._shapes = [(2,) * np.iscomplexobj(x) + x.shape for x in self._like.values()]
         self._ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes])
         self.size = int(self._ends[-1])
+        self.kernel = None
+        if has_kernel(module):
+            starts = zip(map("/".join, self._like), [0, *self._ends.tolist()], strict=False)
+            self.kernel = Kernel(module, dict(starts), self.size)
         self.bind = jax.jit(self._bind)
         self.evaluate = jax.jit(self.log_amplitudes)
 
@@ -80,7 +87,8 @@ class Network:
         )
 
     def _bind(self, theta: Array) -> Bound:
-        bound = Bound(self._split(theta.astype(self.dtype)), None)
+        theta = theta.astype(self.dtype)
+        bound = Bound(theta, self._split(theta), None)
         if self.states is None:
             return bound
         states = jnp.asarray(self.states)
@@ -103,8 +111,26 @@ class Network:
         if bound.table is not None:
             return bound.table[_bits(spins)]
         flat = spins.reshape(-1, spins.shape[-1])
-        values = in_chunks(lambda part: self.apply(bound.leaves, part), flat, self.chunk)
+        if self.kernel:
+            values = self.kernel.log_amplitudes(bound.theta, flat) + log_prior(
+                self.prior_sites, flat
+            )
+        else:
+            values = in_chunks(lambda part: self.apply(bound.leaves, part), flat, self.chunk)
         return values.reshape(spins.shape[:-1])
+
+    def rows(self, bound: Bound, images: Array, shares: Array) -> Array:
+        """Σ_g shares · ∂ log Ψ(images), as [sample, real or imaginary part, parameter]."""
+        if self.kernel:
+            return self.kernel.rows(bound.theta, images, shares)
+
+        def two_rows(images: Array, shares: Array) -> Array:
+            _, pull_back = jax.vjp(lambda leaves: self.apply(leaves, images), bound.leaves)
+            # For real θ a cotangent c gives Re Σ c ∂ log Ψ, so −ic gives the imaginary part.
+            (leaves,) = jax.vmap(pull_back)(jnp.stack([shares, -1j * shares]))
+            return jnp.concatenate([leaf.reshape(2, -1) for leaf in leaves], axis=1)
+
+        return jax.vmap(two_rows)(images, shares)
 
 
 def log_prior(prior_sites: np.ndarray, spins: Array) -> Array:

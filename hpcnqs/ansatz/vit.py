@@ -134,14 +134,15 @@ class ViT(nn.Module):
         self.layer = [Encoder(self.dim, self.heads, side, self.window) for _ in range(self.layers)]
         self.head = Head(self.dim)
 
-    def _patches(self, spins: Array) -> Array:
+    @nn.nowrap
+    def patches(self, spins: Any) -> Any:
         side, b = self.L // self.patch, self.patch
         blocks = spins.reshape(-1, side, b, side, b).transpose(2, 4, 1, 3, 0)
         return blocks.reshape(b * b, side * side, -1)
 
     def _encode(self, spins: Array, pool: bool) -> tuple[Array, Array]:
         """The output vectors y (their mean if pooled) and z = Σ y."""
-        y = self.embed(self._patches(spins).astype(self.dtype))
+        y = self.embed(self.patches(spins).astype(self.dtype))
         for layer in self.layer:
             y = layer(y, pool and layer is self.layer[-1])
         return y, y.mean(axis=1) * (self.L // self.patch) ** 2
@@ -150,21 +151,31 @@ class ViT(nn.Module):
         """z of Eq. 2, as [batch, dim]."""
         return self._encode(spins, pool=True)[1].T
 
-    def __call__(self, spins: Array) -> Array:
+    @nn.nowrap
+    def turns(self) -> np.ndarray:
+        """K·R/2π of each patch."""
         x, y = lattice.coordinates(self.L // self.patch)
-        turns = self.patch * (self.momentum[0] * x + self.momentum[1] * y) % self.L / self.L
-        outputs, z = self._encode(spins, pool=not turns.any())
+        return self.patch * (self.momentum[0] * x + self.momentum[1] * y) % self.L / self.L
+
+    @nn.nowrap
+    def phases(self) -> np.ndarray:
+        """The real and the imaginary part of e^(iK·R)."""
+        angle = 2 * np.pi * self.turns()
+        return np.round([np.cos(angle), np.sin(angle)], 15).astype(self.dtype)
+
+    def __call__(self, spins: Array) -> Array:
+        moving = self.turns().any()
+        outputs, z = self._encode(spins, pool=not moving)
         log_psi = self.head(z)
-        if turns.any():  # at K = 0 the factor would only add a spurious sign
-            log_psi += self._log_momentum_factor(outputs[0], self._patches(spins), turns)
+        if moving:  # at K = 0 the factor would only add a spurious sign
+            F = jax.lax.complex(*(self.phases()[..., None] * outputs[0]).sum(axis=1))
+            log_psi += self.log_momentum_factor(F, spins)
         return log_psi.reshape(spins.shape[:-1])
 
-    def _log_momentum_factor(self, y: Array, patches: Array, turns: np.ndarray) -> Array:
-        angle = 2 * np.pi * turns[:, None]
-        cos, sin = (np.round(f(angle), 15).astype(self.dtype) for f in (np.cos, np.sin))
-        F = jax.lax.complex((cos * y).sum(axis=0), (sin * y).sum(axis=0))
+    @nn.nowrap
+    def log_momentum_factor(self, F: Array, spins: Array) -> Array:
         # On a periodic configuration F is round-off, and ψ must be exactly 0.
-        vanishes = (F == 0) | _is_periodic(patches, turns)
+        vanishes = (F == 0) | _is_periodic(self.patches(spins), self.turns())
         log_F = jnp.log(jnp.where(vanishes, 1, F))
         factor = log_F if self.momentum_factor == "log" else 1j * log_F.imag
         return jnp.where(vanishes, -jnp.inf, factor)

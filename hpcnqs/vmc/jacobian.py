@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hpcnqs.ansatz.kernel.llvm import LANES
 from hpcnqs.ansatz.network import Bound
 from hpcnqs.ansatz.projection import Wave
 
@@ -17,21 +18,15 @@ def jacobian(
     network, samples, terms = wave.network, len(spins), wave.projection.terms
     entries = _CHUNK_ENTRIES * max(1, network.chunk // 256)
     widest = max(1, min(2 * network.chunk // max(terms, 8), entries // network.size))
-    count = -(-samples // widest)
+    count = -(-samples // (LANES if network.kernel else widest))
     chunk = -(-samples // count)
-
-    def two_rows(spins: Array, shares: Array) -> Array:
-        images = wave.projection.images(spins)
-        _, pull_back = jax.vjp(lambda leaves: network.apply(leaves, images), bound.leaves)
-        # For real θ a cotangent c gives Re Σ c ∂ log Ψ, so −ic gives the imaginary part.
-        (leaves,) = jax.vmap(pull_back)(jnp.stack([shares, -1j * shares]))
-        return jnp.concatenate([leaf.reshape(2, -1) for leaf in leaves], axis=1)
 
     def fill(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         O, mean = carry
         start = jnp.minimum(number * chunk, samples - chunk)  # the last chunk overlaps
         part = [jax.lax.dynamic_slice_in_dim(x, start, chunk) for x in (spins, shares, p)]
-        rows = jnp.where(part[2][:, None, None] > 0, jax.vmap(two_rows)(*part[:2]), 0)
+        rows = network.rows(bound, wave.projection.images(part[0]), part[1])
+        rows = jnp.where(part[2][:, None, None] > 0, rows, 0)
         new = jnp.where(start + jnp.arange(chunk) >= number * chunk, part[2], 0)
         mean += jnp.tensordot(new, rows.astype(jnp.float64), axes=1)
         return jax.lax.dynamic_update_slice_in_dim(O, rows, start, 0), mean
