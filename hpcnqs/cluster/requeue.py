@@ -50,7 +50,7 @@ def classify(
 ) -> tuple[str, str]:
     """A final state or a key of `_IDLE_STARTS`, with its cause."""
     phase = said.get("phase")
-    if status == 0 or phase == "finished":
+    if phase == "finished":  # srun can exit with 0 from a step that it failed to launch
         return "finished", ""
     if phase == "failed":  # hpcnqs itself gave up, and would again
         return "failed", said["reason"]

@@ -22,9 +22,9 @@ def ending(tmp_path, monkeypatch):
             raise RunError("Socket timed out")
         return "7|RUNNING|None|/"
 
-    def end(phase):
+    def end(phase, status=1):
         slot.write("said", phase=phase, reason="why")
-        state = requeue.conclude(slot, 1)
+        state = requeue.conclude(slot, status)
         assert (calls[-1] == ("scontrol", "requeue", "7")) == (state == "queued")
         assert slot.note("end")["reason"].endswith("why")
         return state
@@ -40,3 +40,7 @@ def ending(tmp_path, monkeypatch):
 )
 def test_a_run_that_gets_nowhere_stops_with_its_reason(ending, phases):
     assert [ending(phase) for phase in phases] == ["queued"] * (len(phases) - 1) + ["failed"]
+
+
+def test_a_step_that_never_began_is_requeued_although_srun_exits_with_0(ending):
+    assert ending(None, status=0) == "queued"

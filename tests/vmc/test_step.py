@@ -103,7 +103,7 @@ def test_update_and_local_energies_are_netkets():
     network = wave.network
     theirs = nk.vqs.MCState(
         nk.sampler.ExactSampler(H.hilbert),
-        PhysicalState(network.module, tuple(network.prior_sites), wave.group, network.dtype, 0),
+        PhysicalState(network.module, tuple(network.prior_sites), wave.group, network.dtype, 0, ()),
         variables={"params": {"network": state.parameters}},
         n_samples=25,
         sampler_seed=0,
