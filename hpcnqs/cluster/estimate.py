@@ -8,13 +8,19 @@ from hpcnqs.cluster.tasks import Task
 from hpcnqs.config import Config, cost, defaults
 from hpcnqs.errors import InputError
 
-_CORE_GFLOPS, _GPU_GFLOPS = 23.0, 3000.0
+_CORE_GFLOPS, _GPU_GFLOPS = 120.0, 3000.0
 METHOD = (
-    "Time is the arithmetic of every step (amplitudes, Jacobian and Gram matrix shared among the "
-    "ranks, the solve on each) and of the measurement, over a rank's rate. That is `gflops` from "
-    f"the site file, or else {_CORE_GFLOPS:g} a CPU core (measured) or {_GPU_GFLOPS:g} a GPU (a "
-    "guess). Communication, compiling and queueing are left out. `hpcnqs bench` measures `gflops`."
+    "Time is the arithmetic of every step and of the measurement over a rank's rate, plus the "
+    "all-gathers over `link_gb_per_second`. The rate is `gflops` from the site file, or else "
+    f"{_CORE_GFLOPS:g} a CPU core (measured) or {_GPU_GFLOPS:g} a GPU (a guess). Compiling and "
+    "queueing are left out. `hpcnqs bench` measures `gflops`."
 )
+
+
+def seconds(config: Config, work: cost.Work, resources: Resources) -> float:
+    cores = 0 if resources.gpus_per_node else resources.cpus_per_task
+    gflops = resources.gflops or _CORE_GFLOPS * cores or _GPU_GFLOPS
+    return (work.flops(config, cores) / gflops + work.traffic / resources.link_gb_per_second) / 1e9
 
 
 def check_memory(task: Task, resources: Resources) -> None:
@@ -39,12 +45,11 @@ def _run(task: Task, resources: Resources) -> dict[str, Any]:
     config, ranks = Config.model_validate(task.config), resources.ranks
     parameters, gpus = cost.parameters(config), resources.gpus_per_node * resources.nodes
     optimising = sum(
-        stage.steps * cost.step_flops(config, cost.terms(config, number), ranks)
-        for number, stage in enumerate(config.stages)
+        stage.steps * seconds(config, cost.step(config, cost.terms(config, n), ranks), resources)
+        for n, stage in enumerate(config.stages)
     )
-    flops = len(defaults.priors(config)) * optimising + cost.measurement_flops(config) / ranks
-    gflops = resources.gflops or (_GPU_GFLOPS if gpus else _CORE_GFLOPS * resources.cpus_per_task)
-    hours = flops / (gflops * 1e9) / 3600
+    measuring = seconds(config, cost.measurement(config, ranks), resources)
+    hours = (len(defaults.priors(config)) * optimising + measuring) / 3600
     return {
         "name": task.name,
         "after": task.after,

@@ -51,6 +51,7 @@ class Resources(Table):
     sbatch: dict[str, Any] = {}
     memory_gb: Annotated[float, Field(gt=0)] | None = None  # of one rank
     gflops: Annotated[float, Field(gt=0)] | None = None  # of one rank
+    link_gb_per_second: Annotated[float, Field(gt=0)] = 10.0  # into one rank
 
     @property
     def ranks_per_node(self) -> int:

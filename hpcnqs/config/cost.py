@@ -9,6 +9,13 @@ from hpcnqs.errors import InputError
 TABLE_SITES = 16  # up to here a step asks for more amplitudes than the sector has states
 BASE_BYTES = 10**9  # the interpreter, the compiler and one chunk's activations
 GRAM_COPIES = 4  # the shares, the assembled matrix, its shifted copy and the Cholesky factor
+# Measured on a CPU, each in units of the ViT's matrix products.
+_ELEMENTWISE, _AMPLITUDES_A_ROW, _PASSES = (
+    20,
+    5,
+    250,
+)  # the last: copying and centring an entry of X
+_XLA_SLOWER, _FLOAT64_SLOWER = 5, 3
 
 
 def vit_parameters(config: Config) -> int:
@@ -111,26 +118,49 @@ def _amplitude_flops(config: Config) -> int:
         layer = d * d * (patches + 2 * d) if d < patches else patches * d * (d + 2 * patches)
         return 10 * (config.model.sites * d + (config.ansatz.order - 1) * layer)
     ansatz, patches = config.ansatz, max(config.model.sites // config.ansatz.patch**2, 1)
-    return (
-        2 * ansatz.layers * patches * ansatz.dim * (6 * ansatz.dim + (ansatz.window**2 or patches))
-    )
+    a_layer = 6 * ansatz.dim + (ansatz.window**2 or patches) + _ELEMENTWISE
+    pooled = 0 if any(config.momentum) else 2 * ansatz.dim  # the last dense layer, on one patch
+    return 2 * patches * ansatz.dim * (ansatz.layers * a_layer - pooled)
 
 
-def step_flops(config: Config, terms: int, ranks: int) -> float:
-    """The arithmetic of one rank's step. Two Jacobian rows take as long as 20 amplitudes."""
+@dataclass(frozen=True)
+class Work:
+    """Of one rank: floating-point operations, and the bytes that it receives."""
+
+    network: float
+    gram: float = 0
+    solve: float = 0
+    traffic: float = 0
+
+    def flops(self, config: Config, cores: int) -> float:
+        """Each part weighed by how much slower it runs than the ViT does. A GPU has `cores` 0."""
+        if not cores:
+            return self.network + self.gram + self.solve
+        has_kernel = config.ansatz.name == "vit" and config.precision == "float32"
+        in_float64 = self.gram + cores * self.solve  # the solve has one thread
+        return self.network * (1 if has_kernel else _XLA_SLOWER) + _FLOAT64_SLOWER * in_float64
+
+
+def step(config: Config, terms: int, ranks: int) -> Work:
     if descends(config):  # the features, then the gradient, and now and then both again
-        return 6 * _amplitude_flops(config) * checks.sector_states(config) / ranks
+        return Work(6 * _amplitude_flops(config) * checks.sector_states(config) / ranks)
     M, sites, P = rows(config), config.model.sites, parameters(config)
     walked = M * sites * (config.sampling.sweeps + 1.5 * terms) / ranks
     amplitudes = checks.sector_states(config) if has_table(config) else walked
     side = min(2 * M, P) if config.sampling.exact else 2 * M
-    gram = 2 * M * P * side / ranks
-    return _amplitude_flops(config) * (amplitudes + 20 * M * terms / ranks) + gram + side**3 / 3
+    jacobian = 2 * M * P * (4 if config.precision == "float32" else 8) * (side == 2 * M)
+    return Work(
+        network=_amplitude_flops(config) * (amplitudes + _AMPLITUDES_A_ROW * 2 * M * terms / ranks),
+        gram=2 * M * P * (side + _PASSES) / ranks,
+        solve=side**3 / 3,
+        traffic=(jacobian + 5 * side**2) * (1 - 1 / ranks),  # 5: float64, of a padded triangle
+    )
 
 
-def measurement_flops(config: Config) -> float:
+def measurement(config: Config, ranks: int) -> Work:
     if has_table(config) or config.sampling.exact:
-        return _amplitude_flops(config) * checks.sector_states(config)
+        return Work(_amplitude_flops(config) * checks.sector_states(config) / ranks)
     a_site = {"spin": 0.5, "plaquette": 2.5, "total-spin": 4}
     amplitudes = 1 + terms(config) * (1.5 + sum(a_site[o] for o in set(config.measure.observables)))
-    return _amplitude_flops(config) * config.measure.samples * config.model.sites * amplitudes
+    sites = config.measure.samples * config.model.sites
+    return Work(_amplitude_flops(config) * sites * amplitudes / ranks)

@@ -44,7 +44,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     need = cost.memory(config, parameters, comm.size)
     return {
         "seconds_per_step": seconds,
-        "gflops": cost.step_flops(config, stepper.wave.projection.terms, comm.size) / seconds / 1e9,
+        "gflops": machine.step_flops(config, stepper.wave.projection.terms, comm) / seconds / 1e9,
         "phases": dict(phases),
         "warm_up_seconds": begun - start,
         "steps": steps,

@@ -16,6 +16,7 @@ import threadpoolctl
 
 from hpcnqs import launcher
 from hpcnqs.comm import Comm, shared
+from hpcnqs.config import Config, cost
 from hpcnqs.errors import InputError, transient
 
 _PACKAGES = ("hpcnqs", "jax", "jaxlib", "flax", "optax", "netket", "numpy", "h5py")
@@ -29,6 +30,11 @@ def prepare(comm: Comm) -> None:
     if len(kinds := set(comm.collect(jax.default_backend()))) > 1:
         mixed = f"the ranks run on {' and '.join(sorted(kinds))}; start one task a GPU"
         raise shared(transient(InputError(mixed)))  # one node's GPU may be dead
+
+
+def step_flops(config: Config, terms: int, comm: Comm) -> float:
+    cores = comm.threads if jax.default_backend() == "cpu" else 0
+    return cost.step(config, terms, comm.size).flops(config, cores)
 
 
 def memory_per_rank(comm: Comm) -> int:

@@ -8,6 +8,7 @@ from hpcnqs.ansatz.network import Tree
 from hpcnqs.comm import shared
 from hpcnqs.config import cost
 from hpcnqs.errors import RunError
+from hpcnqs.runner import machine
 from hpcnqs.runner.descent import Descent
 from hpcnqs.runner.pace import Pace
 from hpcnqs.runner.problem import Problem
@@ -56,9 +57,8 @@ def _stages(session: Session) -> None:
     problem, state = session.problem, session.record.state
     config, stepper, pace = problem.config, None, Pace()
     ends = np.cumsum([stage.steps for stage in config.stages])
-    ranks = problem.comm.size
     work = np.array(
-        [cost.step_flops(config, cost.terms(config, n), ranks) for n in range(len(ends))]
+        [machine.step_flops(config, cost.terms(config, n), problem.comm) for n in range(len(ends))]
     )
     lengths = np.diff(ends, prepend=0)
     if state.draws == 0 and not cost.descends(config):

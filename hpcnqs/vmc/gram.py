@@ -36,11 +36,13 @@ def _blocks(X: Rows, comm: Comm) -> tuple[int, int]:
     return -(-parameters // width), width
 
 
-def _block(X: Rows, number: Array, width: int) -> tuple[Array, Array]:
+def _block(
+    X: Rows, number: Array, width: int, gather: Callable[[Array], Array] = lambda mine: mine
+) -> tuple[Array, Array]:
     """A block of X and its first column. Where the last overlaps the one before, it holds zeros."""
     start = jnp.minimum(number * width, X.mean.shape[-1] - width)
     mean, *parts = (jax.lax.dynamic_slice_in_dim(x, start, width, -1) for x in (X.mean, *X.O))
-    block = jnp.sqrt(X.p)[:, None, None] * (jnp.concatenate(parts) - mean)
+    block = jnp.sqrt(X.p)[:, None, None] * (gather(jnp.concatenate(parts)) - mean)
     block = jnp.where(start + jnp.arange(width) >= number * width, block, 0)
     return block.reshape(-1, width), start
 
@@ -90,7 +92,8 @@ class Gram:
         self.own = shard.parts * max(1, each)
         self.tile, self.T = -(-self.rows // self.own), self.own * shard.comm.size
         self.reach = self.T // 2 + 1
-        self._gathered, self._assembled = jax.jit(self._gather), jax.jit(self._assemble)
+        self._gathered = jax.jit(self._gather, static_argnames="width")
+        self._all_weights, self._assembled = jax.jit(shard.comm.gather), jax.jit(self._assemble)
 
     def __call__(self, X: Rows) -> Array:
         shares: list[Any] = [0.0] * self.own
@@ -100,17 +103,22 @@ class Gram:
             ahead = tiles[first : first + self.reach * self.tile]
             shares[k] += ahead @ ahead[: self.tile].T
 
-        for number in range(_blocks(X, self.shard.comm)[0]):
-            tiles = _for_products(self._gathered(X, number))
+        count, width = _blocks(X, self.shard.comm)
+        X = X._replace(p=self._all_weights(X.p))
+        for number in range(count):
+            tiles = _for_products(self._gathered(X, number, width))
             self.shard.concurrently(add, range(self.own))
         return self._assembled(shares)
 
-    def _gather(self, X: Rows, number: Array) -> Array:
-        """One block of columns: this rank's tiles, then those that they reach."""
+    def _gather(self, X: Rows, number: Array, width: int) -> Array:
+        """One block of columns: this rank's tiles, then those that they reach.
+
+        O travels, and not X, since in float32 it is half the size.
+        """
         comm = self.shard.comm
-        block, _ = _block(X, number, _blocks(X, comm)[1])
-        everyone = comm.gather(jnp.pad(block, ((0, self.own * self.tile - self.rows), (0, 0))))
-        tiles = everyone.reshape(self.T, self.tile, -1)
+        everyone = _block(X, number, width, comm.gather)[0].reshape(comm.size, self.rows, width)
+        padding = ((0, 0), (0, self.own * self.tile - self.rows), (0, 0))
+        tiles = jnp.pad(everyone, padding).reshape(self.T, self.tile, width)
         needed = (comm.rank * self.own + np.arange(self.own + self.reach - 1)) % self.T
         return jnp.concatenate([tiles[n] for n in needed])
 

@@ -80,10 +80,16 @@ def test_the_example_script_is_what_submit_writes():
 
 def test_the_plan_shares_work_and_rows_among_ranks():
     paper = tasks(read(support.ROOT / "workflows" / "paper.toml"), None)
-    (four,), (eight,) = (
-        estimate(paper, read_site(GPU).model_copy(update={"nodes": n}))["runs"] for n in (1, 2)
+    (four,), (eight,), (linked,) = (
+        estimate(paper, read_site(GPU).model_copy(update={"nodes": n, "link_gb_per_second": link}))[
+            "runs"
+        ]
+        for n, link in [(1, 1e9), (2, 1e9), (2, 1)]
     )
     assert four["parameters"] == 267_720
     assert four["memory_bytes"] - eight["memory_bytes"] == 2 * 6000 * 267_720 * 4 / 8
     assert four["gpu_hours"] == 4 * four["hours"]
     assert four["hours"] / 2 < eight["hours"] < four["hours"] / 1.8
+    others_rows = 7 / 8 * 2 * 6000 * 267_720 * 4
+    gathering = 13_000 * others_rows / 1e9 / 3600
+    assert gathering < linked["hours"] - eight["hours"] < 1.1 * gathering

@@ -174,7 +174,7 @@ def attend(
     x: Memory, alpha: Memory, sources: Memory, y: Memory,
     rows: int, dim: int, heads: int, offsets: int, add: bool,
 ) -> None:  # fmt: skip
-    """y[i] = Σ_k alpha[head, k] x[sources[i, k]]. With the sources reversed it is its own pullback."""
+    """y[i] = Σ_k alpha[head, k] x[sources[i, k]]. Reversed sources give its pullback."""
     width = dim // heads
 
     def head(h: Index) -> None:

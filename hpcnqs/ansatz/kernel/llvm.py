@@ -187,7 +187,7 @@ class Memory:
     def fill_lanes(
         self, spins: "Memory", first: Index, rows: Index, order: "Memory", sites: int
     ) -> None:
-        """self[n] = spins[first + lane, order[n]], from int8. Past the end, the last row repeats."""
+        """self[n] = spins[first + lane, order[n]], from int8. The last row repeats."""
         code, emit, last = self.code, self.code.value, (rows + -1).name
 
         def site(n: Index) -> None:

@@ -14,7 +14,7 @@ class Tensor(NamedTuple):
 
 
 class Scratch:
-    """Where tensors lie. Unless all are kept, those of one slot share its memory, and so the cache."""
+    """Where tensors lie. Unless all are kept, those of one slot overlap, to fit the cache."""
 
     def __init__(self, keep: bool) -> None:
         self.keep, self.size = keep, 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-
 from typing import TypeGuard
 
 import flax.linen as nn
@@ -59,7 +58,7 @@ class Kernel:
         return log_psi
 
     def rows(self, theta: Array, images: Array, shares: Array) -> Array:
-        """Σ_g shares · ∂ log Ψ(images) for up to `LANES` samples: [sample, real or imaginary, θ]."""
+        """As `Network.rows`, for up to `LANES` samples."""
         name, scratch = self._jacobian_target
         lanes = np.minimum(np.arange(LANES), len(shares) - 1)
         spins, c = images[lanes].swapaxes(0, 1).reshape(-1, images.shape[-1]), shares[lanes].T
