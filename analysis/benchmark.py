@@ -63,7 +63,7 @@ def ours(case: str) -> dict[str, Any]:
         Shard(world, 2**20).concurrently(lambda x: float((x @ x.T.copy())[0, 0]), matrices)
 
     peak = 2 * side**3 * cores / min(timeit.repeat(multiply, number=1, repeat=10))
-    work = cost.step(planned.config, 8, 1)
+    work = cost.step(planned.config, None, 1)
     # A float64 operation takes the place of two in float32.
     rate = (work.network + 2 * (work.gram + work.solve)) / found["seconds_per_step"]
     return found | {"peak_gflops": peak / 1e9, "share": rate / peak}

@@ -16,6 +16,7 @@ from hpcnqs import lattice
 Turn = Fraction
 Momentum = tuple[int, int]
 SYMMETRIES = ("translation", "rotation", "reflection", "spin-flip")
+CONJUGATION = "conjugation"
 _NAMED = {"1": Turn(0), "i": Turn(1, 4), "-1": Turn(1, 2), "-i": Turn(3, 4)}
 
 
@@ -89,12 +90,14 @@ class Group:
     """Generators with their characters, modulo the translations by `period` sites.
 
     The network has momentum K under those translations by construction, so they cost no terms.
+    Nor does complex conjugation, whose character only tells the state's overall phase.
     """
 
     L: int
     period: int
     momentum: Momentum
     generated_by: tuple[tuple[Map, Turn], ...] = field(default=())
+    conjugation: Turn | None = None
 
     def translation_turn(self, u: int, v: int) -> Turn:
         """K·R of Eq. 10."""
@@ -142,6 +145,10 @@ class Group:
         steps = [(self.period, 0), (0, self.period)]
         own = tuple((Map(shift=s), self.translation_turn(*s)) for s in steps)
         return replace(self, period=self.L, generated_by=self.generated_by + own)
+
+    @property
+    def has_real_characters(self) -> bool:
+        return all(turn.denominator <= 2 for turn in self.with_translations().terms.values())
 
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each term: `sources`, the factor ±1 on the spins, and χ."""

@@ -119,18 +119,19 @@ class Network:
             values = in_chunks(lambda part: self.apply(bound.leaves, part), flat, self.chunk)
         return values.reshape(spins.shape[:-1])
 
-    def rows(self, bound: Bound, images: Array, shares: Array) -> Array:
-        """Σ_g shares · ∂ log Ψ(images), as [sample, real or imaginary part, parameter]."""
+    def rows(self, bound: Bound, images: Array, shares: Array, parts: int) -> Array:
+        """Σ_g shares · ∂ log Ψ(images), as [sample, real and maybe imaginary part, parameter]."""
+        # For real θ a cotangent c gives Re Σ c ∂ log Ψ, so −ic gives the imaginary part.
+        cotangents = jnp.stack([shares, -1j * shares][:parts], axis=1)
         if self.kernel:
-            return self.kernel.rows(bound.theta, images, shares)
+            return self.kernel.rows(bound.theta, images, cotangents)
 
-        def two_rows(images: Array, shares: Array) -> Array:
+        def of_sample(images: Array, cotangents: Array) -> Array:
             _, pull_back = jax.vjp(lambda leaves: self.apply(leaves, images), bound.leaves)
-            # For real θ a cotangent c gives Re Σ c ∂ log Ψ, so −ic gives the imaginary part.
-            (leaves,) = jax.vmap(pull_back)(jnp.stack([shares, -1j * shares]))
-            return jnp.concatenate([leaf.reshape(2, -1) for leaf in leaves], axis=1)
+            (leaves,) = jax.vmap(pull_back)(cotangents)
+            return jnp.concatenate([leaf.reshape(parts, -1) for leaf in leaves], axis=1)
 
-        return jax.vmap(two_rows)(images, shares)
+        return jax.vmap(of_sample)(images, cotangents)
 
 
 def log_prior(prior_sites: np.ndarray, spins: Array) -> Array:

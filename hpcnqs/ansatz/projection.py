@@ -1,4 +1,4 @@
-"""Eq. 13 with characters: ψ(σ) = Σ_g χ(g)* Ψ(gσ)."""
+"""Eq. 13 with characters: ψ(σ) = Σ_g χ(g)* Ψ(gσ), or the real part of that."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from hpcnqs.ansatz.network import Bound, Network, log_prior
-from hpcnqs.symmetry import Group
+from hpcnqs.symmetry import Group, Turn
 
 Products = tuple[tuple[tuple[int, ...], int], ...]  # sets of spins, each with its required product
 
@@ -21,16 +21,25 @@ def restricted(products: Products, spins: Any, values: Any, otherwise: float) ->
     return values
 
 
+def log_modulus(log_Psi: Array, conjugation: Turn | None) -> Array:
+    """What the chains follow. Under conjugation, training leaves the imaginary part of Ψ free."""
+    if conjugation is None:
+        return log_Psi.real
+    return log_Psi.real + jnp.log(abs(jnp.cos(log_Psi.imag + np.pi * float(conjugation))))
+
+
 class Projected(NamedTuple):
     log_psi: Array
     log_weight: Array  # of |ψ|² / Σ_g |Ψ(gσ)|^power, for samples of |Ψ|^power
-    shares: Array  # χ(g)* Ψ(gσ) / ψ(σ), so that ∂ log ψ = Σ_g shares · ∂ log Ψ(gσ)
+    shares: Array  # χ(g)* Ψ(gσ) / ψ(σ): ∂ log ψ is Σ_g shares · ∂ log Ψ(gσ), or its real part
 
 
 class Projection:
     def __init__(self, group: Group, dtype: Any) -> None:
         self.sources, self.signs, self.characters = group.arrays()
-        self.terms = len(self.sources)
+        self.terms, self.conjugation = len(self.sources), group.conjugation
+        self.rows = 2 if self.conjugation is None else 1  # of the Jacobian, for a sample
+        self._factors = self.characters.conj() * np.exp(1j * np.pi * float(group.conjugation or 0))
         self._round_off = (10 * np.finfo(dtype).eps) ** 2
 
     def images(self, spins: Array) -> Array:
@@ -42,13 +51,14 @@ class Projection:
     def combine(self, log_images: Array, power: float = 2) -> Projected:
         top = jax.lax.stop_gradient(log_images.real.max(axis=-1, keepdims=True))
         top = jnp.where(top == -jnp.inf, 0, top)
-        summands = self.characters.conj() * jnp.exp(log_images - top)
+        summands = self._factors * jnp.exp(log_images - top)
         psi, norm = summands.sum(axis=-1), (abs(summands) ** 2).sum(axis=-1)
+        psi = psi if self.conjugation is None else psi.real + 0j
         # Terms that cancel to round-off mark a zero of ψ, where no ratio has a meaning.
         zero = abs(psi) ** 2 <= self._round_off * norm
         psi = jnp.where(zero, 1, psi)
         log_psi = jnp.log(psi) + top[..., 0]
-        sampled = jax.nn.logsumexp(power * log_images.real, axis=-1)
+        sampled = jax.nn.logsumexp(power * log_modulus(log_images, self.conjugation), axis=-1)
         return Projected(
             jnp.where(zero, -jnp.inf, log_psi),
             jnp.where(zero, -jnp.inf, 2 * log_psi.real - sampled),

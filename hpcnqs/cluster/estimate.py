@@ -45,7 +45,7 @@ def _run(task: Task, resources: Resources) -> dict[str, Any]:
     config, ranks = Config.model_validate(task.config), resources.ranks
     parameters, gpus = cost.parameters(config), resources.gpus_per_node * resources.nodes
     optimising = sum(
-        stage.steps * seconds(config, cost.step(config, cost.terms(config, n), ranks), resources)
+        stage.steps * seconds(config, cost.step(config, n, ranks), resources)
         for n, stage in enumerate(config.stages)
     )
     measuring = seconds(config, cost.measurement(config, ranks), resources)

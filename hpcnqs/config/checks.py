@@ -192,6 +192,12 @@ def _stages(config: Config) -> None:
         translated |= "translation" in stage.symmetry
         if "winding" in stage.symmetry and not config.model.has_gauss_law:
             raise InputError(f"{key}: only the toric code in the x basis has winding sectors")
+        if (
+            number
+            and config.conjugates(number - 1)
+            and config.generators(number) != config.generators(number - 1)
+        ):
+            raise InputError(f"{key}: no symmetry can be added after a stage with conjugation")
         if "spin-flip" in stage.symmetry and config.sector.sz:
             raise InputError(f"{key}: spin-flip is a symmetry only at sector.sz = 0")
         if not translated and {"rotation", "reflection"} & set(stage.symmetry):

@@ -107,11 +107,6 @@ def check_memory(config: Config, parameters: int, ranks: int, available: int) ->
     )
 
 
-def terms(config: Config, stage: int | None = None) -> int:
-    """Of the projection, if the state carries every symmetry that is listed."""
-    return len(config.full_group(stage).terms)
-
-
 def _amplitude_flops(config: Config) -> int:
     if config.ansatz.is_real:  # small products run at about a fifth of the ViT's rate
         d, patches = config.ansatz.dim, (config.model.L // config.ansatz.patch) ** 2
@@ -141,17 +136,21 @@ class Work:
         return self.network * (1 if has_kernel else _XLA_SLOWER) + _FLOAT64_SLOWER * in_float64
 
 
-def step(config: Config, terms: int, ranks: int) -> Work:
+def step(config: Config, stage: int | None, ranks: int) -> Work:
+    """If the state carries every symmetry that is listed up to this stage, or in any."""
     if descends(config):  # the features, then the gradient, and now and then both again
         return Work(6 * _amplitude_flops(config) * checks.sector_states(config) / ranks)
     M, sites, P = rows(config), config.model.sites, parameters(config)
+    group = config.full_group(stage)
+    terms, height = len(group.terms), M * (2 if group.conjugation is None else 1)
     walked = M * sites * (config.sampling.sweeps + 1.5 * terms) / ranks
     amplitudes = checks.sector_states(config) if has_table(config) else walked
-    side = min(2 * M, P) if config.sampling.exact else 2 * M
-    jacobian = 2 * M * P * (4 if config.precision == "float32" else 8) * (side == 2 * M)
+    side = min(height, P) if config.sampling.exact else height
+    jacobian = height * P * (4 if config.precision == "float32" else 8) * (side == height)
     return Work(
-        network=_amplitude_flops(config) * (amplitudes + _AMPLITUDES_A_ROW * 2 * M * terms / ranks),
-        gram=2 * M * P * (side + _PASSES) / ranks,
+        network=_amplitude_flops(config)
+        * (amplitudes + _AMPLITUDES_A_ROW * height * terms / ranks),
+        gram=height * P * (side + _PASSES) / ranks,
         solve=side**3 / 3,
         traffic=(jacobian + 5 * side**2) * (1 - 1 / ranks),  # 5: float64, of a padded triangle
     )
@@ -161,6 +160,7 @@ def measurement(config: Config, ranks: int) -> Work:
     if has_table(config) or config.sampling.exact:
         return Work(_amplitude_flops(config) * checks.sector_states(config) / ranks)
     a_site = {"spin": 0.5, "plaquette": 2.5, "total-spin": 4}
-    amplitudes = 1 + terms(config) * (1.5 + sum(a_site[o] for o in set(config.measure.observables)))
+    terms = len(config.full_group().terms)
+    amplitudes = 1 + terms * (1.5 + sum(a_site[o] for o in set(config.measure.observables)))
     sites = config.measure.samples * config.model.sites
     return Work(_amplitude_flops(config) * sites * amplitudes / ranks)

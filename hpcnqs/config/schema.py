@@ -1,5 +1,6 @@
 """Every key of a config, with its type and range. Defaults are in `defaults`."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
@@ -23,7 +24,7 @@ def _character(value: Any) -> str:
 
 
 def _in_order(names: list[str]) -> list[str]:
-    return [name for name in (*symmetry.SYMMETRIES, "winding") if name in names]
+    return [name for name in (*symmetry.SYMMETRIES, "winding", "conjugation") if name in names]
 
 
 def _off_is_zero(value: Any) -> Any:
@@ -35,7 +36,9 @@ Int = Annotated[int, BeforeValidator(_whole)]
 Count = Annotated[Int, Field(ge=1)]
 Bit = Annotated[Int, Field(ge=0, le=1)]
 Limit = Annotated[float, Field(ge=0), BeforeValidator(_off_is_zero)]
-Symmetry = Annotated[Literal["translation", "rotation", "reflection", "spin-flip", "winding"], Word]
+Symmetry = Annotated[
+    Literal["translation", "rotation", "reflection", "spin-flip", "winding", "conjugation"], Word
+]
 Observable = Annotated[Literal["spin", "plaquette", "total-spin"], Word]
 
 
@@ -210,10 +213,16 @@ class Config(Table):
                 found |= known[name] if name in each.symmetry else {}
         return found
 
+    def conjugates(self, stage: int | None = None) -> bool:
+        """Whether the stages up to this one ask for a real wave function."""
+        so_far = self.stages[: None if stage is None else stage + 1]
+        return any(symmetry.CONJUGATION in each.symmetry for each in so_far)
+
     def full_group(self, stage: int | None = None) -> symmetry.Group:
         """The largest group that a stage can reach, on the first characters that fit."""
         group = self.bare_group()
         for generator in self.generators(stage).values():
             if allowed := group.allowed(generator):
                 group = group.adding(generator, allowed[0])
-        return group
+        real = self.conjugates(stage) and group.has_real_characters
+        return replace(group, conjugation=symmetry.Turn(0)) if real else group

@@ -11,7 +11,7 @@ from hpcnqs.physics.flips import FlipSpace
 from hpcnqs.physics.moves import Flips, Moves, Swaps
 from hpcnqs.physics.operators import Exchange, UserOperator
 from hpcnqs.physics.sector import Sector
-from hpcnqs.symmetry import Map
+from hpcnqs.symmetry import CONJUGATION, Map
 
 Space = Sector | FlipSpace
 DIMER_ENERGY = -0.375  # per site: an eigenvalue of the Shastry-Sutherland model at every J
@@ -62,6 +62,7 @@ def check_user_hamiltonian(operator: UserOperator, config: Config) -> None:
             "operator is not. Number the sites x*L + y, or pass a module of your own"
         )
     broken = [label for label, g in config.generators().items() if not operator.commutes_with(g)]
+    broken += [CONJUGATION] * (config.conjugates() and not operator.is_real())
     if broken:
         raise InputError(
             f"stages: the Hamiltonian does not commute with {', '.join(broken)}. "

@@ -125,6 +125,9 @@ class UserOperator:
         leaving = np.where(targets.sum(axis=-1) != 2 * self.sz, elements, 0)
         return np.allclose((leaving * np.exp(1j * targets @ self._field)).sum(axis=1), 0)
 
+    def is_real(self) -> bool:
+        return np.allclose(np.imag(self._operator.get_conn_padded(self._probes)[1]), 0)
+
     def fingerprint(self) -> str:
         """Equal for equal operators, however they were built."""
         total = self._reference.sum()

@@ -15,7 +15,7 @@ from hpcnqs.runner.execute import checked_problem
 from hpcnqs.runner.optimise import fresh_state
 from hpcnqs.runner.own import Own
 from hpcnqs.runner.stepper import stepper_for
-from hpcnqs.symmetry import character_name
+from hpcnqs.symmetry import CONJUGATION, character_name
 
 
 def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
@@ -25,6 +25,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     turns = dict(config.full_group().generated_by)
     generators = config.generators().items()
     state.characters = {label: character_name(turns[g]) for label, g in generators if g in turns}
+    state.characters |= {CONJUGATION: "1"} if config.full_group().conjugation is not None else {}
     stepper, start = stepper_for(problem, state), time.perf_counter()
     attempt = stepper.rehearse if isinstance(stepper, Descent) else stepper.attempt
     attempt()  # compiles
@@ -44,7 +45,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     need = cost.memory(config, parameters, comm.size)
     return {
         "seconds_per_step": seconds,
-        "gflops": machine.step_flops(config, stepper.wave.projection.terms, comm) / seconds / 1e9,
+        "gflops": machine.step_flops(config, None, comm) / seconds / 1e9,
         "phases": dict(phases),
         "warm_up_seconds": begun - start,
         "steps": steps,

@@ -32,9 +32,9 @@ def prepare(comm: Comm) -> None:
         raise shared(transient(InputError(mixed)))  # one node's GPU may be dead
 
 
-def step_flops(config: Config, terms: int, comm: Comm) -> float:
+def step_flops(config: Config, stage: int | None, comm: Comm) -> float:
     cores = comm.threads if jax.default_backend() == "cpu" else 0
-    return cost.step(config, terms, comm.size).flops(config, cores)
+    return cost.step(config, stage, comm.size).flops(config, cores)
 
 
 def memory_per_rank(comm: Comm) -> int:

@@ -70,8 +70,7 @@ class _Sampling:
         self.data = record.measurement
         self.wave = problem.wave(record.state)
         self.bound = problem.bound(record.state)
-        winding = problem.winding(record.state)
-        self.sampler = problem.sampler(record.state.prior, len(self.data.chains), winding)
+        self.sampler = problem.sampler(record.state, len(self.data.chains))
         self.estimators = estimators(self.wave, self.config.model, problem.observables)
         self._local = jax.jit(functools.partial(local_energies, self.wave, problem.hamiltonian))
         self._square = jax.jit(functools.partial(second_moment, self.wave, problem.hamiltonian))

@@ -57,9 +57,7 @@ def _stages(session: Session) -> None:
     problem, state = session.problem, session.record.state
     config, stepper, pace = problem.config, None, Pace()
     ends = np.cumsum([stage.steps for stage in config.stages])
-    work = np.array(
-        [machine.step_flops(config, cost.terms(config, n), problem.comm) for n in range(len(ends))]
-    )
+    work = np.array([machine.step_flops(config, n, problem.comm) for n in range(len(ends))])
     lengths = np.diff(ends, prepend=0)
     if state.draws == 0 and not cost.descends(config):
         advance(problem, state, problem.bound(state), config.sampling.thermalise)

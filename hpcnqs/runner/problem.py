@@ -1,6 +1,7 @@
 """A config turned into the objects that compute: network, Hamiltonian, sampler."""
 
 import re
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -36,7 +37,7 @@ class Problem:
         self.config, self.comm, self.own = config, comm, own or Own()
         self.sector = models.space(config)
         self._networks: dict[str, Network] = {}
-        self._samplers: dict[tuple[str, int, bool], Sampler] = {}
+        self._samplers: dict[tuple[Any, ...], Sampler] = {}
 
     @cached_property
     def module(self) -> nn.Module:
@@ -152,11 +153,12 @@ class Problem:
             raise InputError("module: must have parameters, and map spins [batch, N] to [batch]")
         return self._variables
 
-    def sampler(self, prior: str, chains: int, winding: list[int] | None = None) -> Sampler:
-        if (key := (prior, chains, winding is None)) not in self._samplers:
+    def sampler(self, state: State, chains: int) -> Sampler:
+        winding, conjugation = self.winding(state), self.group(state.characters).conjugation
+        if (key := (state.prior, chains, winding is None, conjugation)) not in self._samplers:
             moves, shard = models.moves(self.config, winding), Shard(self.comm, chains)
             self._samplers[key] = Sampler(
-                self.network(prior), moves, shard, self.config.sampling.power
+                self.network(state.prior), moves, shard, self.config.sampling.power, conjugation
             )
         return self._samplers[key]
 
@@ -170,7 +172,8 @@ class Problem:
         for label, generator in self.config.generators().items():
             if (turn := symmetry.character_turn(characters.get(label, ""))) is not None:
                 group = group.adding(generator, turn)
-        return group
+        conjugation = symmetry.character_turn(characters.get(symmetry.CONJUGATION, ""))
+        return replace(group, conjugation=conjugation)
 
     def wave(self, state: State) -> Wave:
         config, winding = self.config, self.winding(state)

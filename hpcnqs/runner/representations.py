@@ -31,7 +31,7 @@ def representations(problem: Problem, state: State) -> dict[str, np.ndarray]:
     found = {"attention": attention_maps(state.parameters, config.ansatz.window > 0)}
     if count := config.measure.hidden:
         wave, shard, bound = problem.wave(state), Shard(problem.comm, count), problem.bound(state)
-        sampler = Sampler(wave.network, models.moves(config), shard, power=2)
+        sampler = Sampler(wave.network, models.moves(config), shard, 2, wave.group.conjugation)
         chains = state.chains[np.arange(count) % len(state.chains)]
         spins, _ = sampler.advance(bound, chains, problem.key("hidden"), config.sampling.thermalise)
         mine = shard.mine(spins)

@@ -18,10 +18,7 @@ from hpcnqs.vmc.step import Step, Timer, untimed
 
 def advance(problem: Problem, state: State, bound: Bound, sweeps: int) -> float:
     """Move the state's chains on, and return the acceptance."""
-    sampler, key = (
-        problem.sampler(state.prior, len(state.chains), problem.winding(state)),
-        problem.key("optimise", state.draws),
-    )
+    sampler, key = problem.sampler(state, len(state.chains)), problem.key("optimise", state.draws)
     state.chains, accepted = sampler.advance(bound, state.chains, key, sweeps)
     state.draws += 1
     return float(accepted.mean())

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import jax
 import numpy as np
 
 from hpcnqs import stats, symmetry
@@ -12,11 +13,12 @@ from hpcnqs.errors import RunError
 from hpcnqs.runner.session import Session
 from hpcnqs.runner.stepper import advance
 from hpcnqs.runner.winding import choose_winding
-from hpcnqs.symmetry import Group, character_name
-from hpcnqs.vmc.characters import sector_weights
+from hpcnqs.symmetry import CONJUGATION, Group, character_name
+from hpcnqs.vmc.characters import real_weight, sector_weights
 from hpcnqs.vmc.shard import Shard
 
 _CARRIED = 0.6  # the least weight of a sector that counts as the state's own
+_REAL = 0.9  # and of the real part, since a real wave function changes its signs slowly
 _SAMPLES, _MAX_ROUNDS, _BINS = 2048, 32, 32
 
 Weigh = Callable[[Group, list[Group]], list[stats.Estimate]]
@@ -28,6 +30,16 @@ def symmetrise(session: Session) -> None:
     config = problem.config
     if "winding" in config.stages[state.stage].symmetry and not problem.winding(state):
         choose_winding(session)
+    if CONJUGATION in state.characters:
+        return  # the imaginary part, which training now leaves free, would mislead any weighing
+    _space_group(session)
+    if config.conjugates(state.stage):
+        _conjugation(session)
+
+
+def _space_group(session: Session) -> None:
+    problem, state = session.problem, session.record.state
+    config = problem.config
     wanted = config.generators(state.stage)
     for listed in config.stages[state.stage].symmetry:
         if listed in ("rotation", "reflection") and listed not in wanted:
@@ -67,6 +79,30 @@ def symmetrise(session: Session) -> None:
             session.note(f"projecting on {label} = {name}, which holds {weight:.1%} of the state")
 
 
+def _conjugation(session: Session) -> None:
+    problem, state = session.problem, session.record.state
+    group = problem.group(state.characters)
+    if not group.has_real_characters:
+        return _leave_out(session, CONJUGATION, "the momentum or a character is complex")
+    if not (state.step or state.grown):
+        return _leave_out(session, CONJUGATION, "an untrained state has no overall phase")
+    if (name := _inherited(session).get(CONJUGATION)) is None:
+        wave, bound = jax.jit(problem.wave(state).__call__), problem.bound(state)
+        shard = Shard(problem.comm, len(state.chains))
+        found = [shard.map(wave, bound, shard.mine(spins)) for spins in _rounds(session)]
+        log_psi, log_weight = (
+            np.array([shard.everyone(each[n]) for each in found]) for n in (0, 1)
+        )
+        weight, turn = problem.comm.on_root(lambda: real_weight(log_psi, log_weight))
+        if not weight >= _REAL:
+            return _leave_out(session, CONJUGATION, "the state is not yet real up to a phase")
+        name = character_name(turn)
+        session.note(f"projecting on a real wave function, which holds {weight:.1%} of the state")
+    state.characters[CONJUGATION] = name
+    state.left_out.pop(CONJUGATION, None)
+    advance(problem, state, problem.bound(state), problem.config.sampling.sweeps)  # to its density
+
+
 def _inherited(session: Session) -> dict[str, str]:
     """A run that begins as another's state, on the same lattice and sector, has its characters."""
     record, origin = session.record, session.record.origin
@@ -83,23 +119,30 @@ def _leave_out(session: Session, label: str, reason: str) -> None:
     left_out[label] = reason
 
 
-def _weigher(session: Session) -> Weigh:
-    """Draw samples of the present state, and return what weighs sectors on them."""
+def _rounds(session: Session) -> np.ndarray:
+    """Samples of the present state, as [round, chain, N]."""
     problem, state = session.problem, session.record.state
-    sampling, shard = problem.config.sampling, Shard(problem.comm, len(state.chains))
-    network, bound, rounds = problem.network(state.prior), problem.bound(state), []
+    sampling, bound, rounds = problem.config.sampling, problem.bound(state), []
     # A full summation leaves the chains behind.
     sweeps = sampling.sweeps + sampling.thermalise * sampling.exact
-    for _ in range(min(-(-_SAMPLES // shard.total), _MAX_ROUNDS)):
+    for _ in range(min(-(-_SAMPLES // len(state.chains)), _MAX_ROUNDS)):
         advance(problem, state, bound, sweeps)
         rounds.append(state.chains)
+    return np.array(rounds)
+
+
+def _weigher(session: Session) -> Weigh:
+    """Draw samples, and return what weighs sectors on them."""
+    problem, state = session.problem, session.record.state
+    sampling, shard = problem.config.sampling, Shard(problem.comm, len(state.chains))
+    network, bound, rounds = problem.network(state.prior), problem.bound(state), _rounds(session)
 
     def log_network(spins: np.ndarray) -> np.ndarray:
         return shard.everyone(shard.map(network.evaluate, bound, shard.mine(spins)))
 
     def weigh(group: symmetry.Group, larger: list[Group]) -> list[stats.Estimate]:
         found = sector_weights(
-            log_network, np.array(rounds), group, larger, sampling.power, min(_BINS, shard.total)
+            log_network, rounds, group, larger, sampling.power, min(_BINS, shard.total)
         )
         return problem.comm.on_root(lambda: found)  # one verdict, whatever each rank's round-off
 

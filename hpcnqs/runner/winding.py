@@ -61,7 +61,7 @@ def _summed(problem: Problem, state: State) -> tuple[np.ndarray, np.ndarray]:
 
 def _sampled(problem: Problem, state: State) -> tuple[np.ndarray, np.ndarray]:
     """Σ w and Σ w E_L, as [bin, sector]."""
-    bound, shard = problem.bound(state), problem.sampler(state.prior, len(state.chains)).shard
+    bound, shard = problem.bound(state), problem.sampler(state, len(state.chains)).shard
     local = jax.jit(functools.partial(local_energies, problem.wave(state), problem.hamiltonian))
     log_w, E, member = [], [], []
     for _ in range(-(-_SAMPLES // shard.total)):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hpcnqs import stats
-from hpcnqs.symmetry import Group
+from hpcnqs.symmetry import Group, Turn
 
 
 def sector_weights(
@@ -43,3 +43,11 @@ def sector_weights(
         sums = stats.bin_by_chain(overlap.sum(axis=0), bins)[:, None]
         estimates.append(stats.jackknife(sums, weights, lambda mean: mean[..., 0]))
     return estimates
+
+
+def real_weight(log_psi: np.ndarray, log_weight: np.ndarray) -> tuple[float, Turn]:
+    """The most of ψ that one overall phase makes real, and that part's χ in ψ* = χψ."""
+    w = np.exp(log_weight - log_weight.max())
+    overlap = (w * np.exp(-2j * log_psi.imag)).sum() / w.sum()
+    degrees = round(np.nan_to_num(np.angle(overlap, deg=True)))
+    return (1 + abs(overlap)) / 2, Turn(degrees, 360) % 1

@@ -1,7 +1,8 @@
 """Products with X, whose rows are spread over the ranks. All sums are in float64.
 
 Row 2i of X is the real part for sample i and row 2i + 1 the imaginary part, so X here is the
-transpose of the paper's. No function holds more than one block of columns of another rank's rows.
+transpose of the paper's. A real wave function has only the former. No function holds more than one
+block of columns of another rank's rows.
 """
 
 from collections.abc import Callable
@@ -24,14 +25,14 @@ class Rows(NamedTuple):
     """This rank's rows of X = √p (O − Ō), apart: a centred float64 copy would triple the memory."""
 
     O: list[Array]  # in parts of [sample, real or imaginary part, parameter]
-    mean: Array  # Ō over all ranks, [2, parameter]
+    mean: Array  # Ō over all ranks, [real or imaginary part, parameter]
     p: Array
 
 
 def _blocks(X: Rows, comm: Comm) -> tuple[int, int]:
     """The number and the width of the blocks of columns."""
     parameters = X.mean.shape[-1]
-    efficient = max(_MIN_WIDTH, _BLOCK_ENTRIES // (2 * len(X.p) * comm.size))
+    efficient = max(_MIN_WIDTH, _BLOCK_ENTRIES // (len(X.mean) * len(X.p) * comm.size))
     width = min(efficient, -(-parameters // (2 * comm.size)))
     return -(-parameters // width), width
 
@@ -58,7 +59,7 @@ def times(X: Rows, comm: Comm, vector: Array) -> Array:
     def visit(total: Array, block: Array, start: Array) -> Array:
         return total + block @ jax.lax.dynamic_slice_in_dim(vector, start, block.shape[1])
 
-    return comm.gather(_over_blocks(X, comm, visit, jnp.zeros(2 * len(X.p))))
+    return comm.gather(_over_blocks(X, comm, visit, jnp.zeros(len(X.mean) * len(X.p))))
 
 
 def transposed_times(X: Rows, comm: Comm, y: Array) -> Array:
@@ -84,8 +85,8 @@ class Gram:
     cyclically, which covers one triangle and gives every rank the same work.
     """
 
-    def __init__(self, shard: Shard) -> None:
-        self.shard, self.rows = shard, 2 * shard.size
+    def __init__(self, shard: Shard, rows_a_sample: int = 2) -> None:
+        self.shard, self.rows = shard, rows_a_sample * shard.size
         each = min(
             -(-_TILES // (shard.comm.size * shard.parts)), self.rows // shard.parts // _MIN_TILE
         )

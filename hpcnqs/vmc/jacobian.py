@@ -14,7 +14,7 @@ _CHUNK_ENTRIES = 2**21  # of O in one chunk, which is held a few times over whil
 def jacobian(
     wave: Wave, bound: Bound, spins: Array, shares: Array, p: Array
 ) -> tuple[Array, Array]:
-    """O as [sample, real or imaginary part, parameter], and Σ p O in float64."""
+    """O as [sample, real and maybe imaginary part, parameter], and Σ p O in float64."""
     network, samples, terms = wave.network, len(spins), wave.projection.terms
     entries = _CHUNK_ENTRIES * max(1, network.chunk // 256)
     widest = max(1, min(2 * network.chunk // max(terms, 8), entries // network.size))
@@ -25,11 +25,12 @@ def jacobian(
         O, mean = carry
         start = jnp.minimum(number * chunk, samples - chunk)  # the last chunk overlaps
         part = [jax.lax.dynamic_slice_in_dim(x, start, chunk) for x in (spins, shares, p)]
-        rows = network.rows(bound, wave.projection.images(part[0]), part[1])
+        rows = network.rows(bound, wave.projection.images(part[0]), part[1], wave.projection.rows)
         rows = jnp.where(part[2][:, None, None] > 0, rows, 0)
         new = jnp.where(start + jnp.arange(chunk) >= number * chunk, part[2], 0)
         mean += jnp.tensordot(new, rows.astype(jnp.float64), axes=1)
         return jax.lax.dynamic_update_slice_in_dim(O, rows, start, 0), mean
 
-    empty = jnp.zeros((samples, 2, network.size), network.dtype), jnp.zeros((2, network.size))
+    shape = (wave.projection.rows, network.size)
+    empty = jnp.zeros((samples, *shape), network.dtype), jnp.zeros(shape)
     return jax.lax.fori_loop(0, count, fill, empty)

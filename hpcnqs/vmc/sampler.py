@@ -6,13 +6,18 @@ import numpy as np
 from jax import Array
 
 from hpcnqs.ansatz.network import Bound, Network
+from hpcnqs.ansatz.projection import log_modulus
 from hpcnqs.physics.moves import Moves
+from hpcnqs.symmetry import Turn
 from hpcnqs.vmc.shard import Shard
 
 
 class Sampler:
-    def __init__(self, network: Network, moves: Moves, shard: Shard, power: float) -> None:
+    def __init__(
+        self, network: Network, moves: Moves, shard: Shard, power: float, conjugation: Turn | None
+    ) -> None:
         self.network, self.moves, self.shard, self.power = network, moves, shard, power
+        self.conjugation = conjugation
         self._walk = jax.jit(self._metropolis)
 
     def advance(
@@ -34,9 +39,9 @@ class Sampler:
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
 
         def log_density(spins: Array) -> Array:
+            modulus = log_modulus(self.network.log_amplitudes(bound, spins), self.conjugation)
             # Dividing by the number of possible moves is the Hastings factor.
-            choices = self.moves.count(spins)
-            return self.power * self.network.log_amplitudes(bound, spins).real - jnp.log(choices)
+            return self.power * modulus - jnp.log(self.moves.count(spins))
 
         def move(number: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             spins, density, accepted = carry

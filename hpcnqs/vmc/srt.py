@@ -33,7 +33,7 @@ def schedule(rate: Schedule) -> optax.Schedule:
     return lambda step: decay(step) * jnp.minimum(1, (step + 1) / (rate.warmup + 1))
 
 
-def force(energies: Array, p: Array, clip: float) -> Array:
+def force(energies: Array, p: Array, clip: float, rows: int = 2) -> Array:
     """f of Eq. 14. No sample may pull harder than `clip` times the mean, with its weight counted.
 
     A large local energy at a small weight is no outlier: it is how a wrong sign shows.
@@ -44,7 +44,9 @@ def force(energies: Array, p: Array, clip: float) -> Array:
         limit = clip * pull.sum() / jnp.maximum((p > 0).sum(), 1)
         deviation *= jnp.where(pull > limit, limit / pull, 1)
         deviation -= p @ deviation
-    return -2 * (jnp.sqrt(p)[:, None] * jnp.stack([deviation.real, deviation.imag], 1)).ravel()
+    return (
+        -2 * (jnp.sqrt(p)[:, None] * jnp.stack([deviation.real, deviation.imag][:rows], 1)).ravel()
+    )
 
 
 def solve(matrix: Array, vector: Array, shift: float, comm: Comm) -> tuple[Array, Array]:

@@ -50,13 +50,15 @@ class Step:
     ) -> None:
         self.shard = shard
         self._clip, self._multiplicity = settings.clip, multiplicity
-        comm = shard.comm
-        in_parameter_space = multiplicity is not None and 2 * shard.total > wave.network.size
+        comm, self._rows = shard.comm, wave.projection.rows
+        in_parameter_space = (
+            multiplicity is not None and self._rows * shard.total > wave.network.size
+        )
         self._local = jax.jit(functools.partial(local_energies, wave, hamiltonian))
         self._weigh = jax.jit(self._weights_and_force)
         self._jacobian = jax.jit(functools.partial(jacobian, wave))
         self._mean = jax.jit(lambda parts: comm.sum(sum(parts[1:], parts[0])))
-        self._matrix = gram.Metric(shard) if in_parameter_space else gram.Gram(shard)
+        self._matrix = gram.Metric(shard) if in_parameter_space else gram.Gram(shard, self._rows)
         self._update = jax.jit(functools.partial(srt.update, settings, comm, in_parameter_space))
 
     def __call__(
@@ -97,4 +99,4 @@ class Step:
             "annihilated": (log_weight == -jnp.inf).all(),
         }
         mine = p.reshape(comm.size, -1)[comm.rank]
-        return mine, srt.force(energies, p, self._clip), summary
+        return mine, srt.force(energies, p, self._clip, self._rows), summary

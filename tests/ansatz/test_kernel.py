@@ -48,7 +48,9 @@ def assert_equal_to_flax(shape):
     np.testing.assert_allclose(np.exp(found[alive] - wanted[alive]), 1, atol=2e-4)
 
     shares = alive * np.random.default_rng(2).normal(size=(7, 3, 2)).view(complex)[..., 0]
-    found, wanted = (jax.jit(n.rows)(n.bind(theta), images, shares) for n in (fast, plain))
+    found, wanted = (
+        jax.jit(n.rows, static_argnums=3)(n.bind(theta), images, shares, 2) for n in (fast, plain)
+    )
     for row, exact in zip(np.asarray(found), np.asarray(wanted), strict=True):
         np.testing.assert_allclose(row, exact, rtol=1e-3, atol=1e-4 * abs(exact).max())
 

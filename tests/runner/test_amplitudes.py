@@ -105,7 +105,7 @@ def test_the_flip_sampler_follows_a_state_with_zeros_and_signs():
     state.parameters = jax.tree.map(np.ones_like, state.parameters)  # ψ ∝ Σσ
     density, count = abs(problem.sector.states.sum(axis=1)), 20_000
     chains = np.ones((count, 8), np.int8)  # all in one winding sector
-    spins, _ = problem.sampler("none", count).advance(
+    spins, _ = problem.sampler(state, count).advance(
         problem.bound(state), chains, jax.random.key(0), 20
     )
     counts = np.bincount(problem.sector.shift(spins < 0), minlength=32)

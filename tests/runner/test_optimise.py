@@ -115,3 +115,24 @@ def test_nothing_recompiles_after_a_stages_first_step(caplog):
             caplog.clear()
             assert stepper.attempt()[0]
             assert ("Compiling" in caplog.text) == (state.step == 0)
+
+
+@pytest.mark.parametrize(
+    ("sector", "reason"),
+    [({}, None), ({"sz": 1, "characters": {"rotation": "i"}}, "a character is complex")],
+)
+def test_conjugation_finds_the_overall_phase_of_a_real_state(tmp_path, sector, reason):
+    class Tilted(nn.Module):
+        @nn.compact
+        def __call__(self, spins):
+            return spins @ self.param("field", nn.initializers.normal(0.1), (16,)) + 1j * np.pi / 5
+
+    wanted = ["translation", "rotation", "conjugation"]
+    stages = [{"steps": 1}, {"steps": 1, "symmetry": wanted}]
+    changes = {"sector": sector, "stages": stages, "measure.observables": []}
+    run = support.run(tmp_path, changes | {"ansatz.prior": "marshall"}, module=Tilted())
+    if reason:
+        assert reason in run.summary["left_out"]["conjugation"]
+    else:
+        assert run.characters["conjugation"] == "exp(2pi*i*4/5)"
+        assert abs(np.sin(run.log_psi(support.states()).imag)).max() < 1e-12

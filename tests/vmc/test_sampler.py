@@ -6,20 +6,23 @@ import scipy.stats
 from tests import support
 
 
-@pytest.mark.parametrize(("characters", "power"), [({}, 2), ({"rotation": "-1"}, 1.25)])
+@pytest.mark.parametrize(
+    ("characters", "power"), [({}, 2), ({"rotation": "-1", "conjugation": "exp(2pi*i*1/3)"}, 1.25)]
+)
 def test_weighted_samples_follow_the_exact_distribution(characters, power):
     """At Sz = 6 the sector is small enough to test every orbit's frequency."""
     problem, state = support.problem_and_state(
         {"sector.sz": 6, "sampling.power": power}, characters
     )
     wave, bound, count = problem.wave(state), problem.bound(state), 30_000
-    sampler = problem.sampler(state.prior, count)
+    sampler = problem.sampler(state, count)
     spins, accepted = sampler.advance(bound, problem.random_chains(count), jax.random.key(0), 10)
     assert (spins.sum(axis=1) == 12).all()
     assert 0.05 < accepted.mean() < 1
 
     states = support.states(6)
-    density = np.exp(power * np.asarray(wave.network.evaluate(bound, states)).real)
+    Psi = np.exp(wave.network.evaluate(bound, states))
+    density = abs((np.exp(1j * np.pi / 3) * Psi).real if characters else Psi) ** power
     counts = np.bincount(support.rows_of(spins), minlength=len(states))
     assert scipy.stats.chisquare(counts, count * density / density.sum()).pvalue > 1e-3
 
@@ -33,7 +36,7 @@ def test_weighted_samples_follow_the_exact_distribution(characters, power):
 def test_a_chain_moves_the_same_whatever_the_other_chains():
     problem, state = support.problem_and_state()
     many, few = (
-        problem.sampler(state.prior, n).advance(
+        problem.sampler(state, n).advance(
             problem.bound(state), state.chains[:n], jax.random.key(0), 2
         )[0]
         for n in (25, 7)

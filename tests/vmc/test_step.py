@@ -174,3 +174,23 @@ def test_schedules_warm_up_then_run_from_start_to_end(name, halfway):
     rate = srt.schedule(Schedule(schedule=name, start=0.9, end=0.1, steps=100, warmup=9))
     found = [float(rate(step)) for step in (0, 50, 100, 500)]
     assert found == pytest.approx([0.09, halfway, 0.1, 0.1], rel=1e-5)
+
+
+def test_a_real_wave_function_takes_the_step_of_the_real_part():
+    characters = {"rotation": "1", "conjugation": "exp(2pi*i*1/6)"}
+    problem, state = support.problem_and_state(PLAIN, characters)
+    network, rows = problem.network(state.prior), support.rows_of(state.chains)
+
+    def terms(theta, spins):
+        Psi = jnp.exp(network.apply(network._split(theta), images(spins, True)))
+        return (np.exp(1j * np.pi / 6) * Psi).real
+
+    def psi(theta, spins=state.chains):
+        return terms(theta, spins).sum(axis=0)
+
+    theta = network.flatten(state.parameters)
+    values = np.asarray(psi(theta, support.states()))
+    w = values[rows] ** 2 / np.sum(abs(terms(theta, state.chains)) ** 2, axis=0)
+    E = (support.hamiltonian() @ values)[rows] / values[rows]
+    O = np.asarray(jax.jit(jax.jacfwd(psi))(theta)) / values[rows, None]
+    assert_close(one_update(problem, state)[0], dense_sr(np.asarray(w / w.sum()), E, O)[0])

@@ -86,7 +86,9 @@ class Index:
 
     __radd__ = __add__
 
-    def __mul__(self, factor: int) -> "Index":
+    def __mul__(self, factor: "Index | int") -> "Index":
+        if isinstance(factor, Index):
+            return Index(self.code, self.code.value(f"mul nsw i64 {self.name}, {factor.name}"))
         product = self.code.value(f"mul nsw i64 {self.variable}, {factor}")
         return Index(self.code, product, self.offset * factor)
 

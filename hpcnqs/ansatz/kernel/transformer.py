@@ -57,16 +57,20 @@ class Kernel:
             log_psi += self.module.log_momentum_factor(jax.lax.complex(*F), spins)
         return log_psi
 
-    def rows(self, theta: Array, images: Array, shares: Array) -> Array:
-        """As `Network.rows`, for up to `LANES` samples."""
-        name, scratch = self._jacobian_target
-        lanes = np.minimum(np.arange(LANES), len(shares) - 1)
-        spins, c = images[lanes].swapaxes(0, 1).reshape(-1, images.shape[-1]), shares[lanes].T
-        cotangents = jnp.stack([c.real, c.imag, c.imag, -c.real], 1).astype(jnp.float32)
+    def rows(self, theta: Array, images: Array, cotangents: Array) -> Array:
+        """Re Σ_g c ∂ log Ψ(images) for c [sample, row, g], and up to `LANES` samples."""
+        (name, scratch), (samples, parts, _) = self._jacobian_target, cotangents.shape
+        lanes = np.minimum(np.arange(LANES), samples - 1)
+        spins, c = images[lanes].swapaxes(0, 1).reshape(-1, images.shape[-1]), cotangents[lanes].T
         found, *_ = jax.ffi.ffi_call(
-            name, (jax.ShapeDtypeStruct((2, self.size, LANES), jnp.float32), scratch, scratch)
-        )(theta, *self._constants, spins.astype(jnp.int8), cotangents)
-        return found.transpose(2, 0, 1)[: len(shares)]
+            name, (jax.ShapeDtypeStruct((parts, self.size, LANES), jnp.float32), scratch, scratch)
+        )(
+            theta,
+            *self._constants,
+            spins.astype(jnp.int8),
+            jnp.stack([c.real, c.imag], 2).astype(jnp.float32),
+        )
+        return found.transpose(2, 0, 1)[:samples]
 
     def _network(self, call: Call, tape: Tape, block: Index) -> tuple[Tensor, Tensor, Tensor]:
         """A block of spins to the output vectors y, and to a and b of log cosh(a + ib)."""
@@ -131,13 +135,14 @@ class Kernel:
         call = Call()
         tape = Tape(call.operand(_THETA), self.starts, call.result(_SCRATCH), keep=True)
         gradient, slopes = call.result(_FOUND), call.result(_SLOPES)
-        layers.clear(gradient, 2 * self.size)
+        parts = call.length(_FOUND, of_result=True)
+        call.code.loop(parts, lambda part: layers.clear(gradient.at(part * self.size), self.size))
 
         def image(number: Index) -> None:
             outputs = self._network(call, tape, number)
 
             def row(part: Index) -> None:
-                c = call.operand(_COTANGENTS, shared=False).at(number * 4 + part * 2)
+                c = call.operand(_COTANGENTS, shared=False).at((number * parts + part) * 2)
                 layers.clear(slopes, tape.scratch.size)
                 y, a, b = map(tape.values, outputs)
                 dy, da, db = (slopes.at(x.start) for x in outputs)
@@ -152,7 +157,7 @@ class Kernel:
                     self._pull_back_F(call, (c[0], c[1]), y, dy)
                 tape.pull_back(slopes, gradient.at(part * self.size))
 
-            call.code.loop(2, row)
+            call.code.loop(parts, row)
 
         call.code.loop(call.length(_COTANGENTS), image)
         return call.register(), jax.ShapeDtypeStruct((tape.scratch.size, LANES), jnp.float32)
