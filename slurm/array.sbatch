@@ -35,7 +35,7 @@ launch() {
 s.pthread_sigmask(s.SIG_BLOCK, {s.SIGUSR1, s.SIGUSR2})
 os.execv(sys.executable, [sys.executable, "-P", *sys.argv[1:]])' "$@"
         status=$?
-        [ $status = 0 ] || [ -e "$said" ] || [ -n "$ending" ] && break
+        [ -e "$said" ] || [ -n "$ending" ] && break
     done
     return $status
 }

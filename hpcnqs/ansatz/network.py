@@ -61,7 +61,7 @@ class Network:
         self._ends = np.cumsum([int(np.prod(shape)) for shape in self._shapes])
         self.size = int(self._ends[-1])
         self.kernel = None
-        if has_kernel(module):
+        if has_kernel(module, self.dtype):
             starts = zip(map("/".join, self._like), [0, *self._ends.tolist()], strict=False)
             self.kernel = Kernel(module, dict(starts), self.size)
         self.bind = jax.jit(self._bind)

@@ -15,6 +15,7 @@ import scipy.linalg  # noqa: F401  (JAX solves with its BLAS, which must be load
 import threadpoolctl
 
 from hpcnqs import launcher
+from hpcnqs.ansatz.kernel.llvm import LANES
 from hpcnqs.comm import Comm, shared
 from hpcnqs.config import Config, cost
 from hpcnqs.errors import InputError, transient
@@ -53,7 +54,9 @@ def chunk(activations: int) -> int:
 
     On a CPU the chunk stays within the cache, but is wide enough for vector instructions.
     """
-    budget, least, most = (2**15, 8, 256) if jax.default_backend() == "cpu" else (2**24, 64, 2**16)
+    budget, least, most = (
+        (2**15, LANES, 256) if jax.default_backend() == "cpu" else (2**24, 64, 2**16)
+    )
     return min(max(2 ** (budget // activations).bit_length() // 2, least), most)
 
 

@@ -65,6 +65,13 @@ def test_the_tiles_for_fewer_registers_are_right_too(monkeypatch):
     assert_equal_to_flax(SHAPES[0])
 
 
+@pytest.mark.parametrize(("window", "dtype"), [(2, np.float32), (0, np.float64)])
+def test_a_vit_that_the_kernel_does_not_cover_runs_in_flax(window, dtype):
+    module = ViT(6, 1, 4, 1, window=window)
+    variables = jax.eval_shape(module.init, jax.random.key(0), np.ones((1, 36)))
+    assert Network(module, variables, np.zeros(36, bool), dtype, 64).kernel is None
+
+
 @pytest.fixture(scope="module")
 def small():
     return networks(SHAPES[1])

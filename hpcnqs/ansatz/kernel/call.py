@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import hashlib
-from collections.abc import Sequence
+import threading
 from typing import Any
 
 import jax
@@ -45,6 +45,7 @@ run:
 }
 """
 _ENGINES: dict[str, Any] = {}  # each owns its machine code
+_COMPILING = threading.Lock()
 
 
 @functools.cache
@@ -80,20 +81,23 @@ class Call:
 
     def register(self) -> str:
         """The target's name, which follows from the code alone."""
-        functions: Sequence[Function] = list(self.code.module.values())
+        functions = self.code.module.values()
         text = _DECLARATIONS + _HANDLER + "".join(function.text() for function in functions)
         name = "hpcnqs_" + hashlib.sha256(text.encode()).hexdigest()[:16]
-        if name not in _ENGINES:
-            binding.initialize_native_target()
-            binding.initialize_native_asmprinter()
-            machine = binding.Target.from_triple(
-                binding.get_process_triple()
-            ).create_target_machine(
-                binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
-            )
-            module = binding.parse_assembly(text)
-            module.verify()
-            _ENGINES[name] = engine = binding.create_mcjit_compiler(module, machine)
-            handler = ctypes.CFUNCTYPE(None)(engine.get_function_address("handler"))
-            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
+        with _COMPILING:  # a second engine would free the code that XLA has been given
+            if name not in _ENGINES:
+                _ENGINES[name] = _compiled(text)
+                handler = ctypes.CFUNCTYPE(None)(_ENGINES[name].get_function_address("handler"))
+                jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")
         return name
+
+
+def _compiled(text: str) -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
+        binding.get_host_cpu_name(), binding.get_host_cpu_features().flatten(), jit=True
+    )
+    module = binding.parse_assembly(text)
+    module.verify()
+    return binding.create_mcjit_compiler(module, machine)

@@ -23,8 +23,11 @@ _FOUND, _SCRATCH, _SLOPES = range(3)  # results
 _NUMBERS = 5  # that an amplitude leaves: Σ|a|, Π 2e^(−|a|) cosh(a + ib), and F
 
 
-def has_kernel(module: nn.Module) -> TypeGuard[ViT]:
-    return type(module) is ViT and module.dtype == jnp.float32 and jax.default_backend() == "cpu"
+def has_kernel(module: nn.Module, dtype: np.dtype) -> TypeGuard[ViT]:
+    """From Python, a ViT can come with a precision or a window that no config would give it."""
+    if type(module) is not ViT or jax.default_backend() != "cpu":
+        return False
+    return module.dtype == dtype == jnp.float32 and module.window in (0, module.window | 1)
 
 
 class Kernel:
@@ -51,7 +54,7 @@ class Kernel:
             ),
         )(theta, *self._constants, spins.astype(jnp.int8))
         modulus, real, imag, *F = found.swapaxes(0, 1).reshape(_NUMBERS, -1)[:, : len(spins)]
-        modulus += jnp.log(real**2 + imag**2) / 2 - self.module.dim * np.log(2)
+        modulus += jnp.log(jnp.hypot(real, imag)) - self.module.dim * np.log(2)
         log_psi = jax.lax.complex(modulus, jnp.arctan2(imag, real))
         if self._moving:
             log_psi += self.module.log_momentum_factor(jax.lax.complex(*F), spins)
