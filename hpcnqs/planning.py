@@ -95,6 +95,12 @@ def _source(path: Path) -> Record:
     return record
 
 
+def _keeps_projection(config: Config, old: Config) -> bool:
+    first = next((n for n, stage in enumerate(config.stages) if stage.steps), None)
+    mine = config.model.L, config.sector, config.generators(first), config.conjugates(first)
+    return mine == (old.model.L, old.sector, old.generators(), True)
+
+
 def _check_growth(config: Config, old: Config) -> None:
     faults = [
         f"ansatz.{key} = {getattr(config.ansatz, key)}. Valid choice: {getattr(old.ansatz, key)}"
@@ -121,6 +127,11 @@ def _check_growth(config: Config, old: Config) -> None:
     if config.ansatz.prior not in ("auto", *priors) and not old.start.run:
         faults.append(
             f"ansatz.prior = {config.ansatz.prior}. Valid choices: auto, {', '.join(priors)}"
+        )
+    if old.conjugates() and not _keeps_projection(config, old):
+        faults.append(
+            "another L, sector or projection, since only its real part was trained. Keep all three "
+            "from the first step on, or start from a run without conjugation"
         )
     if faults:
         raise InputError(

@@ -30,10 +30,8 @@ def symmetrise(session: Session) -> None:
     config = problem.config
     if "winding" in config.stages[state.stage].symmetry and not problem.winding(state):
         choose_winding(session)
-    if CONJUGATION in state.characters:
-        return  # the imaginary part, which training now leaves free, would mislead any weighing
     _space_group(session)
-    if config.conjugates(state.stage):
+    if config.conjugates(state.stage) and CONJUGATION not in state.characters:
         _conjugation(session)
 
 
@@ -82,6 +80,9 @@ def _space_group(session: Session) -> None:
 def _conjugation(session: Session) -> None:
     problem, state = session.problem, session.record.state
     group = problem.group(state.characters)
+    # Training will leave the imaginary part free, and it would mislead any later weighing.
+    if waiting := [g for g in problem.config.generators(state.stage) if g not in state.characters]:
+        return _leave_out(session, CONJUGATION, f"it waits for {waiting[0]}")
     if not group.has_real_characters:
         return _leave_out(session, CONJUGATION, "the momentum or a character is complex")
     if not (state.step or state.grown):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import hpcnqs
+from hpcnqs.runner import symmetrise
 from tests import support
 
 
@@ -39,3 +40,17 @@ def test_an_incompatible_start_is_refused(undisturbed, tmp_path, change, choices
     with pytest.raises(hpcnqs.InputError, match=choices):
         support.run(tmp_path / "run", change | {"start.run": undisturbed})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_real_wave_function_grows_only_under_its_own_projection(tmp_path, monkeypatch):
+    monkeypatch.setattr(symmetrise, "_REAL", 0)  # four steps leave it far from real
+    real = ["rotation", "conjugation"]
+    source = support.run(tmp_path / "real", {"stages.1.symmetry": real})
+    start = {"start.run": str(source.path), "ansatz.layers": 2, "measure.observables": []}
+    with pytest.raises(hpcnqs.InputError, match="only its real part was trained"):
+        support.run(tmp_path / "plain", start | {"stages.1.symmetry": real})
+    grown = support.run(tmp_path / "deeper", start | {"stages": [{"steps": 0, "symmetry": real}]})
+    assert grown.characters == source.characters
+    psi, wanted = (np.exp(run.log_psi(support.states())) for run in (grown, source))
+    np.testing.assert_allclose(psi, wanted, atol=1e-10 * abs(wanted).max())
+    assert abs(psi.imag).max() < 1e-12 * abs(psi).max()

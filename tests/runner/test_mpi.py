@@ -156,3 +156,16 @@ def test_doctor_shows_each_rank_with_its_own_gpu():
     report = json.loads(done.stdout)
     assert [rank["cuda_visible_devices"] for rank in report["ranks"]] == ["0", "1"]
     assert report["allreduce"]["correct"]
+
+
+def test_a_real_wave_function_is_shared_too(tmp_path, monkeypatch):
+    monkeypatch.setattr("hpcnqs.runner.symmetrise._REAL", 0)  # four steps leave it far from real
+    real = "symmetry=['rotation', 'conjugation']"
+    common = ["measure.observables=[]", f"stages=[{{steps=4}}, {{steps=0, {real}}}]"]
+    assert "conjugation" in support.run(tmp_path / "source", common).characters
+    changes = [*common, f"stages=[{{steps=4, {real}}}]", f"start.run={tmp_path / 'source'}"]
+    support.run(tmp_path / "one", changes)
+    support.cli(
+        "run", support.TINY, "--out", tmp_path / "two", *support.settings(*changes), ranks=2
+    )
+    assert_same_run(tmp_path / "two", tmp_path / "one")
