@@ -21,16 +21,16 @@ def jacobian(
     count = -(-samples // (LANES if network.kernel else widest))
     chunk = -(-samples // count)
 
-    def fill(number: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        O, mean = carry
+    def fill(number: Array, O: Array) -> Array:
         start = jnp.minimum(number * chunk, samples - chunk)  # the last chunk overlaps
         part = [jax.lax.dynamic_slice_in_dim(x, start, chunk) for x in (spins, shares, p)]
         rows = network.rows(bound, wave.projection.images(part[0]), part[1], wave.projection.rows)
         rows = jnp.where(part[2][:, None, None] > 0, rows, 0)
-        new = jnp.where(start + jnp.arange(chunk) >= number * chunk, part[2], 0)
-        mean += jnp.tensordot(new, rows.astype(jnp.float64), axes=1)
-        return jax.lax.dynamic_update_slice_in_dim(O, rows, start, 0), mean
+        return jax.lax.dynamic_update_slice_in_dim(O, rows, start, 0)
+
+    def add(n: Array, mean: Array) -> Array:
+        return mean + p[n] * O[n]  # a row at a time, since a product would copy O to float64
 
     shape = (wave.projection.rows, network.size)
-    empty = jnp.zeros((samples, *shape), network.dtype), jnp.zeros(shape)
-    return jax.lax.fori_loop(0, count, fill, empty)
+    O = jax.lax.fori_loop(0, count, fill, jnp.zeros((samples, *shape), network.dtype))
+    return O, jax.lax.fori_loop(0, samples, add, jnp.zeros(shape))
