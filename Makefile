@@ -1,4 +1,4 @@
-.PHONY: quickstart test slow ci
+.PHONY: quickstart test slow gpu ci
 
 quickstart:
 	scripts/quickstart.sh
@@ -8,6 +8,9 @@ test:
 
 slow:
 	scripts/test.sh -m slow
+
+gpu:
+	scripts/gpu.sh
 
 ci:
 	.ci/run

@@ -51,8 +51,9 @@ def ours(case: str) -> dict[str, Any]:
 
     from hpcnqs import comm, planning
     from hpcnqs.config import cost
+    from hpcnqs.device import on_cpu
     from hpcnqs.runner.bench import bench
-    from hpcnqs.vmc.shard import Shard, on_cpu
+    from hpcnqs.vmc.shard import Shard
 
     planned, world = planning.plan(read(config(case, "float32")), None), comm.world()
     found = bench(planned, world, 10 if case != "paper" else 3)

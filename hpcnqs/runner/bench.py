@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 
+from hpcnqs import device
 from hpcnqs.comm import Comm
 from hpcnqs.config import cost, defaults
 from hpcnqs.planning import Plan
@@ -29,6 +30,8 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     stepper, start = stepper_for(problem, state), time.perf_counter()
     attempt = stepper.rehearse if isinstance(stepper, Descent) else stepper.attempt
     attempt()  # compiles
+    if not device.on_cpu():
+        attempt(lambda _, result: result)  # and so do the phases apart, which only timing needs
     phases: dict[str, float] = defaultdict(float)
     begun = last = time.perf_counter()
 
@@ -40,6 +43,10 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
         return result
 
     applied = sum(attempt(timer)[0] for _ in range(steps))
+    warm_up = begun - start
+    if not device.on_cpu():
+        begun = time.perf_counter()
+        applied = sum(attempt()[0] for _ in range(steps))
     seconds = max(comm.collect(time.perf_counter() - begun)) / steps
     parameters = stepper.wave.network.size
     need = cost.memory(config, parameters, comm.size)
@@ -47,7 +54,7 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
         "seconds_per_step": seconds,
         "gflops": machine.step_flops(config, None, comm) / seconds / 1e9,
         "phases": dict(phases),
-        "warm_up_seconds": begun - start,
+        "warm_up_seconds": warm_up,
         "steps": steps,
         "applied": applied,
         "symmetry_terms": stepper.wave.projection.terms,

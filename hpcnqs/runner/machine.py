@@ -14,12 +14,13 @@ import jax.numpy as jnp
 import scipy.linalg  # noqa: F401  (JAX solves with its BLAS, which must be loaded to be limited)
 import threadpoolctl
 
-from hpcnqs import launcher
+from hpcnqs import device, launcher
 from hpcnqs.ansatz.kernel.llvm import LANES
 from hpcnqs.comm import Comm, shared
 from hpcnqs.config import Config, cost
 from hpcnqs.errors import InputError, transient
 
+_PULLBACK_BYTES = 2 * 12 * 8  # of an activation: two chunks, a dozen arrays, at most float64
 _PACKAGES = ("hpcnqs", "jax", "jaxlib", "flax", "optax", "netket", "numpy", "h5py")
 
 
@@ -34,30 +35,32 @@ def prepare(comm: Comm) -> None:
 
 
 def step_flops(config: Config, stage: int | None, comm: Comm) -> float:
-    cores = comm.threads if jax.default_backend() == "cpu" else 0
+    cores = comm.threads if device.on_cpu() else 0
     return cost.step(config, stage, comm.size).flops(config, cores)
 
 
 def memory_per_rank(comm: Comm) -> int:
-    on_device = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-    return min(comm.collect(on_device or launcher.node_memory() // comm.local_size))
+    beside_chunks = device.memory() * 3 // 4
+    return min(comm.collect(beside_chunks or launcher.node_memory() // comm.local_size))
 
 
 def peak_memory() -> int:
-    on_device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     unit = 1 if sys.platform == "darwin" else 1024
-    return on_device or resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    on_host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return device.memory("peak_bytes_in_use") or on_host
 
 
-def chunk(activations: int) -> int:
+def chunk(activations: int, layers: int) -> int:
     """Configurations for one pass of a network with this many activations a layer.
 
-    On a CPU the chunk stays within the cache, but is wide enough for vector instructions.
+    On a CPU the chunk stays within the cache, but is wide enough for vector instructions. On a GPU
+    all that its pullback keeps takes a quarter of the memory at most.
     """
-    budget, least, most = (
-        (2**15, LANES, 256) if jax.default_backend() == "cpu" else (2**24, 64, 2**16)
-    )
-    return min(max(2 ** (budget // activations).bit_length() // 2, least), most)
+    if device.on_cpu():
+        budget, most = 2**15, 256
+    else:
+        budget, most = device.memory() // (4 * _PULLBACK_BYTES * layers), 2**16
+    return min(max(2 ** (budget // activations).bit_length() // 2, LANES), most)
 
 
 def versions(comm: Comm) -> dict[str, Any]:

@@ -139,7 +139,7 @@ class Problem:
                 self._shapes,
                 np.resize(lattice.prior_sites(config.model.L, prior), sites),
                 config.precision,
-                config.sampling.chunk or machine.chunk(activations),
+                config.sampling.chunk or machine.chunk(activations, config.ansatz.layers),
                 self.sector.states if cost.has_table(config) else None,
             )
         return self._networks[prior]

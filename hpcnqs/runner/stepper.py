@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from hpcnqs import device
 from hpcnqs.ansatz.network import Bound
 from hpcnqs.config import cost
 from hpcnqs.physics.sector import Sector
@@ -16,12 +17,11 @@ from hpcnqs.vmc.shard import Shard
 from hpcnqs.vmc.step import Step, Timer, untimed
 
 
-def advance(problem: Problem, state: State, bound: Bound, sweeps: int) -> float:
-    """Move the state's chains on, and return the acceptance."""
+def advance(problem: Problem, state: State, bound: Bound, sweeps: int) -> None:
+    """Move the state's chains on."""
     sampler, key = problem.sampler(state, len(state.chains)), problem.key("optimise", state.draws)
-    state.chains, accepted = sampler.advance(bound, state.chains, key, sweeps)
+    state.chains, _ = sampler.advance(bound, state.chains, key, sweeps)
     state.draws += 1
-    return float(accepted.mean())
 
 
 class Stepper:
@@ -39,23 +39,35 @@ class Stepper:
         self._step = Step(
             self.wave, problem.hamiltonian, config.optimizer, self._shard, multiplicity
         )
+        self._sampler = problem.sampler(state, len(state.chains))
+        # A CPU calls the phases one by one, to share each among its threads.
+        self._whole = self._phases if device.on_cpu() else jax.jit(self._phases)
+
+    def _phases(
+        self, theta: Any, phi: Any, chains: Any, key: Any, rate: Any, timer: Timer = untimed
+    ) -> tuple[Any, srt.Update, dict[str, Any]]:
+        bound, spins, acceptance = self.wave.network.bind(theta), self._orbits, 1.0
+        if spins is None:
+            sweeps = self.problem.config.sampling.sweeps
+            chains, accepted = self._sampler.walk(bound, chains, key, sweeps)
+            spins, acceptance = chains, accepted.mean()
+        spins = timer("sample", self._shard.mine(spins))
+        update, summary = self._step(bound, spins, theta, phi, rate, timer)
+        return chains, update, summary | {"acceptance": acceptance}
 
     def attempt(self, timer: Timer = untimed) -> tuple[bool, dict[str, Any]]:
         """Whether the step was finite and so applied, and its figures. The chains always move."""
-        state, network, shard = self.state, self.wave.network, self._shard
+        state, network = self.state, self.wave.network
         theta, rate = network.flatten(state.parameters), float(self._rate(state.step))
-        bound, acceptance = network.bind(theta), 1.0
-        if self._orbits is None:
-            acceptance = advance(self.problem, state, bound, self.problem.config.sampling.sweeps)
-        spins = shard.mine(state.chains if self._orbits is None else self._orbits)
-        timer("sample", bound)
-        update, summary = jax.device_get(self._step(bound, spins, theta, state.phi, rate, timer))
+        given = theta, state.phi, state.chains, self.problem.key("optimise", state.draws), rate
+        found = self._whole(*given) if timer is untimed else self._phases(*given, timer)
+        state.chains, update, summary = jax.device_get(found)
+        state.draws += self._orbits is None
         finite = bool(update.finite) and bool(np.isfinite(summary["variance"]))
         if applied := all(self.problem.comm.collect(finite)):
             state.parameters, state.phi = network.unflatten(update.theta), update.phi
         return applied, summary | {
             "terms": self.wave.projection.terms,
-            "acceptance": acceptance,
             "rate": rate,
             "shift": update.shift,
             "step_length": update.length,

@@ -13,10 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hpcnqs import device
 from hpcnqs.comm import Comm
-from hpcnqs.vmc.shard import Shard, on_cpu
+from hpcnqs.vmc.shard import Shard
 
-_BLOCK_ENTRIES = 2**19
+_BLOCK_ENTRIES = 2**19  # within a CPU's cache
+_GPU_BLOCK_ENTRIES = 2**24  # not from its memory, since unlike ranks must gather like blocks
 _MIN_WIDTH = 256  # narrower products run well below the machine's rate
 _TILES, _MIN_TILE = 8, 32
 
@@ -32,7 +34,8 @@ class Rows(NamedTuple):
 def _blocks(X: Rows, comm: Comm) -> tuple[int, int]:
     """The number and the width of the blocks of columns."""
     parameters = X.mean.shape[-1]
-    efficient = max(_MIN_WIDTH, _BLOCK_ENTRIES // (len(X.mean) * len(X.p) * comm.size))
+    entries = _BLOCK_ENTRIES if device.on_cpu() else _GPU_BLOCK_ENTRIES
+    efficient = max(_MIN_WIDTH, entries // (len(X.mean) * len(X.p) * comm.size))
     width = min(efficient, -(-parameters // (2 * comm.size)))
     return -(-parameters // width), width
 
@@ -75,7 +78,7 @@ def transposed_times(X: Rows, comm: Comm, y: Array) -> Array:
 
 def _for_products(x: Array) -> Any:
     """On a CPU a NumPy view, since BLAS multiplies float64 twice as fast as XLA does."""
-    return np.asarray(x) if on_cpu() else x
+    return np.asarray(x) if device.on_cpu() else x
 
 
 class Gram:
@@ -97,19 +100,34 @@ class Gram:
         self._all_weights, self._assembled = jax.jit(shard.comm.gather), jax.jit(self._assemble)
 
     def __call__(self, X: Rows) -> Array:
+        count, width = _blocks(X, self.shard.comm)
+        X = X._replace(p=self._all_weights(X.p))
+        summed = self._on_threads if device.on_cpu() else self._in_one_loop
+        return self._assembled(summed(lambda number: self._gathered(X, number, width), count))
+
+    def _product(self, tiles: Any, k: int) -> Any:
+        ahead = tiles[k * self.tile : (k + self.reach) * self.tile]
+        return ahead @ ahead[: self.tile].T
+
+    def _on_threads(self, block: Callable[[Any], Array], count: int) -> list[Any]:
         shares: list[Any] = [0.0] * self.own
 
         def add(k: int) -> None:
-            first = k * self.tile
-            ahead = tiles[first : first + self.reach * self.tile]
-            shares[k] += ahead @ ahead[: self.tile].T
+            shares[k] += self._product(tiles, k)
 
-        count, width = _blocks(X, self.shard.comm)
-        X = X._replace(p=self._all_weights(X.p))
         for number in range(count):
-            tiles = _for_products(self._gathered(X, number, width))
+            tiles = _for_products(block(number))
             self.shard.concurrently(add, range(self.own))
-        return self._assembled(shares)
+        return shares
+
+    def _in_one_loop(self, block: Callable[[Any], Array], count: int) -> list[Array]:
+        """A block's products do not depend on the all-gather beside them, that of the next."""
+
+        def added(shares: list[Array], tiles: Array) -> list[Array]:
+            return [share + self._product(tiles, k) for k, share in enumerate(shares)]
+
+        start = [jnp.zeros((self.reach * self.tile, self.tile))] * self.own, block(0)
+        return added(*jax.lax.fori_loop(1, count, lambda n, had: (added(*had), block(n)), start))
 
     def _gather(self, X: Rows, number: Array, width: int) -> Array:
         """One block of columns: this rank's tiles, then those that they reach.
@@ -147,6 +165,8 @@ class Metric:
 
     def __call__(self, X: Rows) -> Array:
         mean, height = _for_products(X.mean), 4 * _MIN_WIDTH
+        if not device.on_cpu():  # a compiled step unrolls the loop below
+            height = max(height, _GPU_BLOCK_ENTRIES // mean.size)
 
         def product(O: Any, p: Any) -> Any:
             total = 0.0

@@ -1,5 +1,7 @@
 """Metropolis sampling of the unprojected |Ψ|^power, one chain a sample."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -18,18 +20,25 @@ class Sampler:
     ) -> None:
         self.network, self.moves, self.shard, self.power = network, moves, shard, power
         self.conjugation = conjugation
-        self._walk = jax.jit(self._metropolis)
+        self._walk, self._shared = jax.jit(self._metropolis), jax.jit(self._share)
 
     def advance(
         self, bound: Bound, chains: np.ndarray, key: Array, sweeps: int
     ) -> tuple[np.ndarray, np.ndarray]:
+        """`walk`, with its results on the host."""
+        return jax.device_get(self.walk(bound, chains, key, sweeps))
+
+    def walk(self, bound: Bound, chains: Any, key: Array, sweeps: int) -> tuple[Array, Array]:
         """All ranks' chains after `sweeps` × N moves, and the share of moves that each accepted."""
-        shard = self.shard
-        found = shard.map(self._walk, (bound, key, sweeps), shard.mine(chains), shard.indices)
-        spins, accepted, alive = map(shard.everyone, found)
-        if alive.any():  # a support of a few states is too small to be found by chance
-            spins[~alive] = np.resize(spins[alive], spins[~alive].shape)
-        return spins, accepted
+        shard, common = self.shard, (bound, key, sweeps)
+        return self._shared(shard.map(self._walk, common, shard.mine(chains), shard.indices))
+
+    def _share(self, mine: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        spins, accepted, alive = (self.shard.comm.gather(x)[: self.shard.total] for x in mine)
+        # A support of a few states is too small to be found by chance, so live chains are copied.
+        (live,) = jnp.nonzero(alive, size=len(alive))
+        copies = spins[live[(jnp.cumsum(~alive) - 1) % jnp.maximum(alive.sum(), 1)]]
+        return jnp.where((alive | ~alive.any())[:, None], spins, copies), accepted
 
     def _metropolis(
         self, common: tuple[Bound, Array, Array], spins: Array, indices: Array

@@ -10,19 +10,16 @@ import jax
 import numpy as np
 from jax import Array
 
+from hpcnqs import device
 from hpcnqs.comm import Comm
 
-T = TypeVar("T")
+T, A = TypeVar("T"), TypeVar("A", np.ndarray, Array)
 _MIN_PART = 16  # samples that make a thread worth its while
 
 
 @functools.cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Shard:
     @property
     def parts(self) -> int:
         enough = max(1, self.total // (self.comm.size * _MIN_PART))
-        return min(self.comm.threads, enough) if on_cpu() else 1
+        return min(self.comm.threads, enough) if device.on_cpu() else 1
 
     @property
     def size(self) -> int:
@@ -53,7 +50,7 @@ class Shard:
     def valid(self) -> np.ndarray:
         return self.indices < self.total
 
-    def mine(self, everyone: np.ndarray) -> np.ndarray:
+    def mine(self, everyone: A) -> A:
         return everyone[np.minimum(self.indices, self.total - 1)]
 
     def everyone(self, mine: Array | np.ndarray) -> np.ndarray:

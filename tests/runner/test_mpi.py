@@ -20,7 +20,7 @@ from hpcnqs import comm
 from hpcnqs.cli.main import main
 if comm.world().rank == 1:
     from hpcnqs.vmc.sampler import Sampler
-    Sampler.advance = lambda *_: 1 / 0
+    Sampler.walk = lambda *_: 1 / 0
 main()
 """
 OWN_OBJECTS = """
@@ -28,6 +28,12 @@ import sys, hpcnqs
 hpcnqs.start()
 from tests.runner.test_python import run_own
 run_own(sys.argv[1])
+"""
+AS_ON_A_GPU = """
+from hpcnqs import device
+from hpcnqs.cli.main import main
+device.on_cpu = lambda: False
+main()
 """
 FOR_EVER = ("--set", "stages.0.steps=100000")
 
@@ -39,7 +45,9 @@ def assert_same_run(folder, reference):
         assert found.results[name] == pytest.approx(result, abs=1e-7), name
 
 
-@pytest.mark.parametrize(("ranks", "chunk"), [(2, 0), (3, 7), (4, 0)])
+@pytest.mark.parametrize(
+    ("ranks", "chunk"), [(2, 0), (3, 7), pytest.param(4, 0, marks=pytest.mark.slow)]
+)
 def test_ranks_and_chunks_change_no_energy(tmp_path, undisturbed, ranks, chunk):
     done = support.cli(
         "run",
@@ -56,6 +64,12 @@ def test_ranks_and_chunks_change_no_energy(tmp_path, undisturbed, ranks, chunk):
 
 
 @pytest.mark.slow
+def test_the_one_compiled_step_of_a_gpu_changes_no_energy(tmp_path, undisturbed):
+    support.cli("run", support.TINY, "--out", tmp_path, program=("-c", AS_ON_A_GPU), ranks=3)
+    assert_same_run(tmp_path, undisturbed)
+
+
+@pytest.mark.slow
 def test_threads_within_ranks_change_no_energy_on_6x6(tmp_path):
     changes = ["model.L=6", "sampling.samples=131", "stages.0.steps=0", "measure.observables=[]"]
     support.run(tmp_path / "one", changes)
@@ -66,6 +80,7 @@ def test_threads_within_ranks_change_no_energy_on_6x6(tmp_path):
     assert_same_run(tmp_path / "four", tmp_path / "one")
 
 
+@pytest.mark.slow
 def test_a_full_summation_is_shared_too(tmp_path):
     changes = ["sampling.exact=true", "sector.sz=4", "stages.0.steps=0"]
     support.run(tmp_path / "one", changes)
@@ -158,6 +173,7 @@ def test_doctor_shows_each_rank_with_its_own_gpu():
     assert report["allreduce"]["correct"]
 
 
+@pytest.mark.slow
 def test_a_real_wave_function_is_shared_too(tmp_path, monkeypatch):
     monkeypatch.setattr("hpcnqs.runner.symmetrise._REAL", 0)  # four steps leave it far from real
     real = "symmetry=['rotation', 'conjugation']"

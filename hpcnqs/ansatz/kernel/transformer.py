@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hpcnqs import lattice
+from hpcnqs import device, lattice
 from hpcnqs.ansatz.kernel import layers
 from hpcnqs.ansatz.kernel.call import Call
 from hpcnqs.ansatz.kernel.llvm import LANES, Index, Memory, Vector
@@ -25,7 +25,7 @@ _NUMBERS = 5  # that an amplitude leaves: Σ|a|, Π 2e^(−|a|) cosh(a + ib), an
 
 def has_kernel(module: nn.Module, dtype: np.dtype) -> TypeGuard[ViT]:
     """From Python, a ViT can come with a precision or a window that no config would give it."""
-    if type(module) is not ViT or jax.default_backend() != "cpu":
+    if type(module) is not ViT or not device.on_cpu():
         return False
     return module.dtype == dtype == jnp.float32 and module.window in (0, module.window | 1)
 

@@ -1,0 +1,57 @@
+"""The code that a GPU runs, against the code that a CPU runs. Any device can run both."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+
+from hpcnqs import device
+from hpcnqs.runner import machine
+from hpcnqs.runner.stepper import Stepper
+from tests import support
+
+
+def as_on(monkeypatch, kind, gigabytes=1):
+    monkeypatch.setattr(device, "on_cpu", lambda: kind == "cpu")
+    monkeypatch.setattr(device, "memory", lambda: gigabytes * 10**9 * (kind == "gpu"))
+
+
+@pytest.mark.parametrize(
+    ("changes", "characters"),
+    [
+        ({"model.L": 6, "sampling.samples": 70}, {"rotation": "1"}),
+        ({"sampling.exact": True, "sector.sz": 4}, {}),
+    ],
+)
+def test_one_compiled_step_equals_the_phases(monkeypatch, changes, characters):
+    states = []
+    for kind in ("cpu", "gpu"):
+        as_on(monkeypatch, kind)
+        problem, state = support.problem_and_state(changes, characters)
+        stepper = Stepper(problem, state)
+        assert all(stepper.attempt()[0] for _ in range(2))
+        states.append(state)
+    np.testing.assert_array_equal(*(state.chains for state in states))
+    np.testing.assert_allclose(*(state.phi for state in states), rtol=0, atol=1e-8)
+
+
+def test_the_step_lowers_for_cuda_with_no_call_to_the_host_and_no_tf32(monkeypatch):
+    as_on(monkeypatch, "gpu")
+    changes = {"model.L": 6, "precision": "float32"}
+    problem, state = support.problem_and_state(changes, {"rotation": "1"})
+    given = state.phi, state.phi, state.chains, jax.random.key(0), 0.1
+    traced = Stepper(problem, state)._whole.trace(*given)
+    program = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "callback" not in program
+    products = re.findall(r"stablehlo\.dot_general.*xf32>", program)
+    assert products
+    assert all("HIGHEST" in product for product in products)
+
+
+def test_a_gpus_chunks_follow_its_memory(monkeypatch):
+    chunks = []
+    for gigabytes in (20, 80):
+        as_on(monkeypatch, "gpu", gigabytes)
+        chunks.append(machine.chunk(activations=25 * 72, layers=8))
+    assert chunks[1] == 4 * chunks[0]
