@@ -15,7 +15,9 @@ from hpcnqs.store import files
 from tests import support
 
 pytestmark = pytest.mark.slurm
-LAUNCHERS = ("sbatch", "submitit")
+either_launcher = pytest.mark.parametrize(
+    "via", ["sbatch", pytest.param("submitit", marks=pytest.mark.slow)]
+)
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +31,7 @@ def assert_same_bits(folder, reference):
     np.testing.assert_equal(support.numbers(folder), support.numbers(reference))
 
 
-@pytest.mark.parametrize("via", ["sbatch", pytest.param("submitit", marks=pytest.mark.slow)])
+@either_launcher
 def test_five_signals_and_a_kill_change_no_bit_and_restart_no_sibling(sweep, via, on_two_ranks):
     """While starting, compiling, saving, optimising and measuring."""
     mishaps = "warn@0 warn-soon@2 warn@3 kill@4 warn-soon@4 warn@16"
@@ -50,51 +52,45 @@ def test_five_signals_and_a_kill_change_no_bit_and_restart_no_sibling(sweep, via
     assert {p.parent.name for p in jobs.out.rglob("*.pkl")} <= {"submitit"}
 
 
-def test_real_time_limits_with_and_without_a_save_in_time(sweep):
+@either_launcher
+def test_real_time_limits_with_and_without_a_save_in_time(sweep, via):
     """A job that hangs misses Slurm's warning, and is killed at its limit."""
-    for_ever = ("stages.0.steps=100000",)
-    warned = [sweep(via, *for_ever, time="1", mishaps="dawdle@0") for via in LAUNCHERS]
-    hung = [sweep(via, *for_ever, time="1", mishaps="hang@2 dawdle@0") for via in LAUNCHERS]
-    for jobs in hung + warned:
+    warned, hung = (
+        sweep(via, "stages.0.steps=100000", time="1", mishaps=mishaps)
+        for mishaps in ("dawdle@0", "hang@2 dawdle@0")
+    )
+    for jobs in (hung, warned):
         jobs.submit()
-    for jobs, cause in [(j, "SIGUSR2") for j in warned] + [
-        (j, "it hit the time limit") for j in hung
-    ]:
+    for jobs, cause in [(warned, "SIGUSR2"), (hung, "it hit the time limit")]:
         jobs.wait_until(lambda jobs=jobs: "resuming at step" in jobs.log())
         assert f"requeued: {cause}" in jobs.log()
         support.cli("cancel", jobs.out)
         assert jobs.states() == ["stopped"]
 
 
-def test_a_lost_node(sweep, slurm, on_two_ranks):
-    both = [sweep(via, nodes=2, mishaps="hang@5") for via in LAUNCHERS]
-    for jobs in both:
-        jobs.submit()
-    for jobs in both:
-        jobs.wait_until(lambda jobs=jobs: "hanging" in jobs.log())
+@pytest.mark.parametrize("via", ["submitit", pytest.param("sbatch", marks=pytest.mark.slow)])
+def test_a_lost_node(sweep, via, slurm, on_two_ranks):
+    jobs = sweep(via, nodes=2, mishaps="hang@5")
+    jobs.submit()
+    jobs.wait_until(lambda: "hanging" in jobs.log())
     on_b = {"SLURM_CONF": str(slurm / "slurm.conf"), "SLURMD_NODENAME": "b"}.items()
     everything = psutil.process_iter(["environ"])
-    orphans = [each for each in everything if on_b <= (each.info["environ"] or {}).items()]
-    assert len(orphans) == 2
-    for rank in orphans:
-        rank.suspend()  # or it would spin in its collective
+    (orphan,) = [each for each in everything if on_b <= (each.info["environ"] or {}).items()]
+    orphan.suspend()  # or it would spin in its collective
     psutil.Process(int((slurm / "b.pid").read_text())).send_signal(signal.SIGKILL)
     try:
-        for jobs in both:
-            jobs.wait_until(lambda jobs=jobs: "Slurm ended the job" in jobs.log())
+        jobs.wait_until(lambda: "Slurm ended the job" in jobs.log())
     finally:
-        for rank in orphans:  # nobody is left to end them
-            with contextlib.suppress(psutil.NoSuchProcess):
-                rank.parent().kill()  # its slurmstepd, which leaves a stale PMIx socket
-                rank.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):  # nobody is left to end it
+            orphan.parent().kill()  # its slurmstepd, which leaves a stale PMIx socket
+            orphan.kill()
         subprocess.run(["/usr/sbin/slurmd", "-N", "b"], check=True)
-    for jobs in both:
-        jobs.wait("finished")
-        assert "resuming at step 2" in jobs.log()
-        assert_same_bits(jobs.out, on_two_ranks / "seed=0")
+    jobs.wait("finished")
+    assert "resuming at step 2" in jobs.log()
+    assert_same_bits(jobs.out, on_two_ranks / "seed=0")
 
 
-@pytest.mark.parametrize("via", ["sbatch", pytest.param("submitit", marks=pytest.mark.slow)])
+@either_launcher
 def test_pre_emption_requeues_while_cancel_and_scancel_do_not(sweep, via):
     jobs = sweep(via, "stages.0.steps=100000", mishaps="dawdle@0")
 

@@ -43,6 +43,7 @@ def thinned(lines):
     ]
 
 
+@pytest.mark.slow
 def test_planted_values_are_recovered_and_error_bars_cover_68_percent():
     draws = [fits(thinned(table(seed, sizes=(8, 10, 12, 14)))) for seed in range(200)]
     for name, ((kind, quantity, where), planted) in PLANTED.items():

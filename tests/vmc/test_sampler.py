@@ -15,8 +15,10 @@ def test_weighted_samples_follow_the_exact_distribution(characters, power):
         {"sector.sz": 6, "sampling.power": power}, characters
     )
     wave, bound, count = problem.wave(state), problem.bound(state), 30_000
-    sampler = problem.sampler(state, count)
-    spins, accepted = sampler.advance(bound, problem.random_chains(count), jax.random.key(0), 10)
+    optimised = {"xla_backend_optimization_level": 2}  # so many chains repay it
+    walk = jax.jit(problem.sampler(state, count).walk, compiler_options=optimised)
+    found = walk(bound, problem.random_chains(count), jax.random.key(0), 10)
+    spins, accepted = jax.device_get(found)
     assert (spins.sum(axis=1) == 12).all()
     assert 0.05 < accepted.mean() < 1
 
