@@ -46,14 +46,15 @@ class Stepper:
     def _phases(
         self, theta: Any, phi: Any, chains: Any, key: Any, rate: Any, timer: Timer = untimed
     ) -> tuple[Any, srt.Update, dict[str, Any]]:
-        bound, spins, acceptance = self.wave.network.bind(theta), self._orbits, 1.0
+        accepted: Any = np.ones(1)
+        bound, spins = self.wave.network.bind(theta), self._orbits
         if spins is None:
             sweeps = self.problem.config.sampling.sweeps
             chains, accepted = self._sampler.walk(bound, chains, key, sweeps)
-            spins, acceptance = chains, accepted.mean()
+            spins = chains
         spins = timer("sample", self._shard.mine(spins))
         update, summary = self._step(bound, spins, theta, phi, rate, timer)
-        return chains, update, summary | {"acceptance": acceptance}
+        return chains, update, summary | {"acceptance": accepted.mean()}
 
     def attempt(self, timer: Timer = untimed) -> tuple[bool, dict[str, Any]]:
         """Whether the step was finite and so applied, and its figures. The chains always move."""

@@ -13,7 +13,8 @@ from jax import Array
 from hpcnqs import device
 from hpcnqs.comm import Comm
 
-T, A = TypeVar("T"), TypeVar("A", np.ndarray, Array)
+T = TypeVar("T")
+A = TypeVar("A", np.ndarray, Array)
 _MIN_PART = 16  # samples that make a thread worth its while
 
 
