@@ -35,7 +35,7 @@ def config(case: str, precision: str) -> dict[str, Any]:
 
 
 def settings(peer: str, case: str, search: bool) -> list[dict[str, Any]]:
-    """The first of each list is the fastest on a CPU."""
+    """The first of each list is the fastest in the 6x6 case on a CPU."""
     samples = CASES[case][-1]
     chunks = [size for size in (32, 64, 256, 500, 2000) if samples % size == 0]
     found = {
