@@ -10,11 +10,8 @@ TABLE_SITES = 16  # up to here a step asks for more amplitudes than the sector h
 BASE_BYTES = 10**9  # the interpreter, the compiler and one chunk's activations
 GRAM_COPIES = 4  # the shares, the assembled matrix, its shifted copy and the Cholesky factor
 # Measured on a CPU, each in units of the ViT's matrix products.
-_ELEMENTWISE, _AMPLITUDES_A_ROW, _PASSES = (
-    20,
-    5,
-    250,
-)  # the last: copying and centring an entry of X
+_ELEMENTWISE, _AMPLITUDES_A_ROW = 20, 5
+_PASSES = 250  # copying and centring an entry of X
 _XLA_SLOWER, _FLOAT64_SLOWER = 5, 3
 
 

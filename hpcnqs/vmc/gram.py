@@ -121,13 +121,12 @@ class Gram:
         return shares
 
     def _in_one_loop(self, block: Callable[[Any], Array], count: int) -> list[Array]:
-        """A block's products do not depend on the all-gather beside them, that of the next."""
-
-        def added(shares: list[Array], tiles: Array) -> list[Array]:
+        def add(number: Array, shares: list[Array]) -> list[Array]:
+            tiles = block(number)
             return [share + self._product(tiles, k) for k, share in enumerate(shares)]
 
-        start = [jnp.zeros((self.reach * self.tile, self.tile))] * self.own, block(0)
-        return added(*jax.lax.fori_loop(1, count, lambda n, had: (added(*had), block(n)), start))
+        zeros = [jnp.zeros((self.reach * self.tile, self.tile))] * self.own
+        return jax.lax.fori_loop(0, count, add, zeros)
 
     def _gather(self, X: Rows, number: Array, width: int) -> Array:
         """One block of columns: this rank's tiles, then those that they reach.
