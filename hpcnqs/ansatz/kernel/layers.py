@@ -142,6 +142,19 @@ def norm(x: Memory, scale: Memory, bias: Memory, y: Memory, rows: int, dim: int)
 
 
 @routine
+def over_sigma(x: Memory, spins: Memory, y: Memory, rows: int, dim: int, inputs: int) -> None:
+    """Each row of y is that of the spins, and then a 1, over the σ of x."""
+
+    def tile(chosen: list[At]) -> None:
+        for r, (_, _, inverse) in zip(chosen, _standardise(x, chosen, dim), strict=True):
+            for i in range(inputs):
+                y[r * (inputs + 1) + i] = spins[r * inputs + i] * inverse
+            y[r * (inputs + 1) + inputs] = inverse
+
+    _tiles(x.code, rows, 4, tile)
+
+
+@routine
 def norm_pullback(
     x: Memory, scale: Memory, dy: Memory, dx: Memory, dscale: Memory, dbias: Memory,
     rows: int, dim: int,

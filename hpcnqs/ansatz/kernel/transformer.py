@@ -19,6 +19,7 @@ from hpcnqs.ansatz.vit import ViT
 
 Complex = tuple[Vector, Vector]
 _THETA, _ORDER, _SOURCES, _PHASES, _SPINS, _COTANGENTS = range(6)  # operands
+_FOLDED = _COTANGENTS  # in its place, where only amplitudes are asked for
 _FOUND, _SCRATCH, _SLOPES = range(3)  # results
 _NUMBERS = 5  # that an amplitude leaves: Σ|a|, Π 2e^(−|a|) cosh(a + ib), and F
 
@@ -52,7 +53,7 @@ class Kernel:
                 jax.ShapeDtypeStruct((-(-len(spins) // LANES), _NUMBERS, LANES), jnp.float64),
                 scratch,
             ),
-        )(theta, *self._constants, spins.astype(jnp.int8))
+        )(theta, *self._constants, spins.astype(jnp.int8), self._folded(theta))
         modulus, real, imag, *F = found.swapaxes(0, 1).reshape(_NUMBERS, -1)[:, : len(spins)]
         modulus += jnp.log(jnp.hypot(real, imag)) - self.module.dim * np.log(2)
         log_psi = jax.lax.complex(modulus, jnp.arctan2(imag, real))
@@ -75,6 +76,29 @@ class Kernel:
         )
         return found.transpose(2, 0, 1)[:samples]
 
+    def _folded(self, theta: Array) -> Array:
+        """Embedding, LayerNorm and first values as one dense layer on (spins, 1)/σ: bias, kernel."""
+
+        def weights(name: str, columns: int = 1) -> Array:
+            start = self.starts[name]
+            return theta[start : start + self.module.dim * columns].reshape(-1, columns)
+
+        embed = jnp.hstack([weights("embed/kernel", self.module.patch**2), weights("embed/bias")])
+        scale, shift = (weights(f"layer_0/attention_norm/{name}") for name in ("scale", "bias"))
+        normed = jnp.hstack([shift, scale * (embed - embed.mean(axis=0))])
+        values = weights("layer_0/value/kernel", self.module.dim) @ normed
+        bias = values[:, :1] + weights("layer_0/value/bias")
+        return jnp.concatenate([bias.ravel(), values[:, 1:].ravel()])
+
+    def _first_values(self, call: Call, tape: Tape, patches: Tensor, x: Tensor) -> Tensor:
+        scaled = tape.scratch.new("scaled", x.rows, patches.dim + 1)
+        values = tape.scratch.new("values", x.rows, x.dim)
+        at, folded = tape.values, call.operand(_FOLDED)
+        layers.over_sigma(at(x), at(patches), at(scaled), x.rows, x.dim, patches.dim)
+        shape = (x.rows, scaled.dim, x.dim)
+        layers.dense(at(scaled), folded.at(x.dim), folded, None, at(values), *shape, False)
+        return values
+
     def _network(self, call: Call, tape: Tape, block: Index) -> tuple[Tensor, Tensor, Tensor]:
         """A block of spins to the output vectors y, and to a and b of log cosh(a + ib)."""
         vit, d, sources = self.module, self.module.dim, call.operand(_SOURCES, "i64")
@@ -84,8 +108,11 @@ class Kernel:
         x = tape.dense("embed", patches, d, "stream")
         for n in range(vit.layers):
             layer = f"layer_{n}"
-            normed = tape.norm(f"{layer}/attention_norm", x, "narrow")
-            values = tape.dense(f"{layer}/value", normed, d, "values")
+            if n == 0 and not tape.scratch.keep:
+                values = self._first_values(call, tape, patches, x)
+            else:
+                normed = tape.norm(f"{layer}/attention_norm", x, "narrow")
+                values = tape.dense(f"{layer}/value", normed, d, "values")
             mixed = tape.attend(
                 f"{layer}/alpha", values, sources, vit.heads, self._offsets, "narrow"
             )
