@@ -1,4 +1,4 @@
-"""Products with X, whose rows are spread over the ranks. All sums are in float64.
+"""Products with X, whose rows are spread over the ranks. Blocks are summed in float64.
 
 Row 2i of X is the real part for sample i and row 2i + 1 the imaginary part, so X here is the
 transpose of the paper's. A real wave function has only the former. No function holds more than one
@@ -31,11 +31,11 @@ class Rows(NamedTuple):
     p: Array
 
 
-def _blocks(X: Rows, comm: Comm) -> tuple[int, int]:
+def _blocks(X: Rows, comm: Comm, wider: int = 1) -> tuple[int, int]:
     """The number and the width of the blocks of columns."""
     parameters = X.mean.shape[-1]
     entries = _BLOCK_ENTRIES if device.on_cpu() else _GPU_BLOCK_ENTRIES
-    efficient = max(_MIN_WIDTH, entries // (len(X.mean) * len(X.p) * comm.size))
+    efficient = wider * max(_MIN_WIDTH, entries // (len(X.mean) * len(X.p) * comm.size))
     width = min(efficient, -(-parameters // (2 * comm.size)))
     return -(-parameters // width), width
 
@@ -88,29 +88,43 @@ class Gram:
     cyclically, which covers one triangle and gives every rank the same work.
     """
 
-    def __init__(self, shard: Shard, rows_a_sample: int = 2) -> None:
-        self.shard, self.rows = shard, rows_a_sample * shard.size
+    def __init__(self, shard: Shard, rows_a_sample: int = 2, shift: float = 0) -> None:
+        self.shard, self.rows, self.shift = shard, rows_a_sample * shard.size, shift
         each = min(
             -(-_TILES // (shard.comm.size * shard.parts)), self.rows // shard.parts // _MIN_TILE
         )
         self.own = shard.parts * max(1, each)
         self.tile, self.T = -(-self.rows // self.own), self.own * shard.comm.size
         self.reach = self.T // 2 + 1
-        self._gathered = jax.jit(self._gather, static_argnames="width")
+        self._gathered = jax.jit(self._gather, static_argnames=("width", "dtype"))
         self._all_weights, self._assembled = jax.jit(shard.comm.gather), jax.jit(self._assemble)
 
     def __call__(self, X: Rows) -> Array:
-        count, width = _blocks(X, self.shard.comm)
+        dtype = np.dtype(np.float32 if self._float32_is_enough(X) else np.float64)
+        count, width = _blocks(X, self.shard.comm, wider=8 // dtype.itemsize)
         X = X._replace(p=self._all_weights(X.p))
         summed = self._on_threads if device.on_cpu() else self._in_one_loop
-        return self._assembled(summed(lambda number: self._gathered(X, number, width), count))
+        return self._assembled(summed(lambda n: self._gathered(X, n, width, dtype), count))
+
+    def _float32_is_enough(self, X: Rows) -> bool:
+        """For a block's products, whose round-off grows with the trace and must stay below λ."""
+        if not device.on_cpu() or X.O[0].dtype != np.float32:
+            return False
+
+        def squares(O: Array) -> np.ndarray:
+            flat = np.asarray(O).reshape(len(O), 1, -1)
+            return (flat @ flat.mT).ravel()
+
+        mine = np.asarray(X.p) @ np.concatenate(self.shard.concurrently(squares, X.O))
+        trace = sum(self.shard.comm.collect(mine)) - np.square(np.asarray(X.mean)).sum()
+        return bool(trace * np.finfo(np.float32).eps < self.shift)
 
     def _product(self, tiles: Any, k: int) -> Any:
         ahead = tiles[k * self.tile : (k + self.reach) * self.tile]
         return ahead @ ahead[: self.tile].T
 
     def _on_threads(self, block: Callable[[Any], Array], count: int) -> list[Any]:
-        shares: list[Any] = [0.0] * self.own
+        shares = list(np.zeros((self.own, self.reach * self.tile, self.tile)))
 
         def add(k: int) -> None:
             shares[k] += self._product(tiles, k)
@@ -128,13 +142,14 @@ class Gram:
         zeros = [jnp.zeros((self.reach * self.tile, self.tile))] * self.own
         return jax.lax.fori_loop(0, count, add, zeros)
 
-    def _gather(self, X: Rows, number: Array, width: int) -> Array:
+    def _gather(self, X: Rows, number: Array, width: int, dtype: np.dtype) -> Array:
         """One block of columns: this rank's tiles, then those that they reach.
 
         O travels, and not X, since in float32 it is half the size.
         """
         comm = self.shard.comm
-        everyone = _block(X, number, width, comm.gather)[0].reshape(comm.size, self.rows, width)
+        everyone = _block(X, number, width, comm.gather)[0].astype(dtype)
+        everyone = everyone.reshape(comm.size, self.rows, width)
         padding = ((0, 0), (0, self.own * self.tile - self.rows), (0, 0))
         tiles = jnp.pad(everyone, padding).reshape(self.T, self.tile, width)
         needed = (comm.rank * self.own + np.arange(self.own + self.reach - 1)) % self.T

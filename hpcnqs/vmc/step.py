@@ -58,7 +58,11 @@ class Step:
         self._weigh = jax.jit(self._weights_and_force)
         self._jacobian = jax.jit(functools.partial(jacobian, wave))
         self._mean = jax.jit(lambda parts: comm.sum(sum(parts[1:], parts[0])))
-        self._matrix = gram.Metric(shard) if in_parameter_space else gram.Gram(shard, self._rows)
+        self._matrix = (
+            gram.Metric(shard)
+            if in_parameter_space
+            else gram.Gram(shard, self._rows, settings.shift)
+        )
         self._update = jax.jit(functools.partial(srt.update, settings, comm, in_parameter_space))
 
     def __call__(

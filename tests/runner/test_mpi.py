@@ -63,6 +63,16 @@ def test_ranks_and_chunks_change_no_energy(tmp_path, undisturbed, ranks, chunk):
     assert_same_run(tmp_path, undisturbed)
 
 
+def test_ranks_change_a_float32_step_only_by_round_off(tmp_path):
+    changes = ["precision=float32", "optimizer.shift=0.1", "measure.observables=[]"]
+    changes += ["stages=[{steps=1}]", "sector.characters={}"]
+    support.run(tmp_path / "one", changes)
+    arguments = support.settings(*changes)
+    support.cli("run", support.TINY, "--out", tmp_path / "two", *arguments, ranks=2)
+    one, two = (support.numbers(tmp_path / name)["state"]["phi"] for name in ("one", "two"))
+    assert np.linalg.norm(two - one) < 1e-3 * np.linalg.norm(one)
+
+
 @pytest.mark.slow
 def test_the_one_compiled_step_of_a_gpu_changes_no_energy(tmp_path, undisturbed):
     support.cli("run", support.TINY, "--out", tmp_path, program=("-c", AS_ON_A_GPU), ranks=3)

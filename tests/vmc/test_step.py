@@ -151,6 +151,21 @@ def test_gram_matrix_is_the_plain_product(samples, parameters, threads):
     assert_close(gram.Metric(shard)(rows), X.T @ X, 1e-13)
 
 
+@pytest.mark.parametrize(("shift", "in_float32"), [(1e-2, True), (1e-4, False)])
+def test_products_are_in_float32_only_where_the_shift_hides_their_round_off(shift, in_float32):
+    comm, random = Comm(), np.random.default_rng(0)
+    comm.threads = 2
+    shard, p = Shard(comm, 100), random.dirichlet(np.ones(100))
+    # Of low rank and far from centred, as a Jacobian is. The trace is about 10⁴.
+    O = (random.normal(size=(100, 2, 5)) @ random.normal(size=(5, 1001)) + 30).astype(np.float32)
+    mean = np.tensordot(p, O, 1)
+    X = (np.sqrt(p)[:, None, None] * (O - mean)).reshape(200, -1)
+    found = gram.Gram(shard, 2, shift)(gram.Rows(np.split(O, shard.parts), mean, p))
+    error = np.linalg.norm(found - X @ X.T, 2)
+    assert error < shift / 10
+    assert (error > 1e-9) == in_float32
+
+
 def test_a_failed_factorisation_raises_the_shift():
     matrix = np.diag([1.0, -0.05])
     solution, shift = srt.solve(jnp.asarray(matrix), jnp.ones(2), 1e-4, Comm())

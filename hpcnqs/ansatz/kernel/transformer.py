@@ -77,7 +77,7 @@ class Kernel:
         return found.transpose(2, 0, 1)[:samples]
 
     def _folded(self, theta: Array) -> Array:
-        """Embedding, LayerNorm and first values as one dense layer on (spins, 1)/σ: bias, kernel."""
+        """Bias and kernel of the first values, which are linear in (spins, 1)/σ."""
 
         def weights(name: str, columns: int = 1) -> Array:
             start = self.starts[name]
