@@ -64,7 +64,7 @@ def test_4x4_triplets(tmp_path, J, momentum):
         (["model={name='heisenberg', L=4}"], -0.7017802, 1e-3),
         (["model={name='j1-j2', L=4, J2=0.5}"], -0.52862021, 1e-3),
         (["model.L=6", "model.J=0.55"], -0.375, 1e-3),
-        (["model.L=6"], -0.4517531, 1e-2),
+        *((["model.L=6", f"seed={seed}"], -0.4517531, 1e-3) for seed in range(3)),
         (["model.L=6", "sector.sz=1"], -0.444040, 5e-3),
         (["model.L=6", "sector.sz=1", "sector.momentum=[0,1]"], -0.435033, 1e-2),
         (["model.L=6", "sector.sz=1", "sector.momentum=[1,1]"], -0.430831, 1e-2),

@@ -37,15 +37,26 @@ def _moving(model: Model, sector: Sector) -> bool:
     return any(k % (model.L // 2) for k in sector.momentum)
 
 
+def _learns_signs(model: Model, sector: Sector) -> bool:
+    """Whether to go on to the signs that the Marshall rule gets wrong.
+
+    On 6×6 they are worth 2×10⁻³ of the energy. They sit on rare configurations, which takes depth,
+    a flat density and, once the noise allows it, a small shift.
+    """
+    past_dimers = model.name == "shastry-sutherland" and (model.J or 0) >= 0.7
+    is_ground_state = not (sector.sz or sector.characters or _moving(model, sector))
+    return model.L == 6 and past_dimers and is_ground_state
+
+
 def settings(model: Model, sector: Sector, exact: bool) -> dict[str, Any]:
     """Defaults of everything but `[model]`, `[sector]`, heads, stages and rate."""
-    large = model.L >= 10
+    large, signs = model.L >= 10, _learns_signs(model, sector)
     return {
         "seed": 0,
         "precision": "float32",
         "ansatz": {
             "name": "vit",
-            "layers": 4 if large or (model.L > 4 and _moving(model, sector)) else 2,
+            "layers": 4 if large or signs or (model.L > 4 and _moving(model, sector)) else 2,
             "dim": 16 if exact or model.L == 4 else 72 if large else 24,
             "patch": 2,
             "prior": "auto",
@@ -56,7 +67,7 @@ def settings(model: Model, sector: Sector, exact: bool) -> dict[str, Any]:
             "samples": 2048 if large else 384 if model.L > 4 else 256,
             # The spread of log |Ψ| grows like L, so about half of the samples stay effective.
             # On 4×4 a flatter density pays, since it reaches every configuration.
-            "power": 1.0 if model.L == 4 else round(2 - 2.4 / model.L, 2),
+            "power": 1.0 if model.L == 4 else 1.4 if signs else round(2 - 2.4 / model.L, 2),
             "sweeps": 1,
             "thermalise": 20,
             "chunk": 0,
@@ -120,8 +131,17 @@ def window(L: int, patch: int) -> int:
     return 5 if 8 * patch <= L else 0
 
 
-def stages(model: Model, sector: Sector, own_translations: bool, exact: bool) -> list[dict]:
-    """A cheap stage in which the state finds its characters, then one that projects on them."""
+def stages(
+    model: Model, sector: Sector, own_translations: bool, exact: bool, own_shift: bool
+) -> list[dict]:
+    """A cheap stage in which the state finds its characters, then those that project on them."""
+    if own_translations and _learns_signs(model, sector):
+        shift = {} if own_shift else {"shift": 2e-4}
+        return [
+            {"steps": 400, "symmetry": []},
+            {"steps": 400, "symmetry": ["rotation", "reflection"]} | shift,
+            {"steps": 700, "symmetry": ["spin-flip"]},
+        ]
     plain, projected = {4: (60, 300), 6: (200, 300), 8: (400, 600)}.get(model.L, (4000, 2000))
     if exact:
         plain, projected = 40, 300
@@ -151,7 +171,7 @@ def plain_stages(model: Model, sector: Sector, order: int, parity: str, exact: b
     return [{"steps": steps, "symmetry": []}]
 
 
-def rate(given: Any, model: Model, total_steps: int) -> Any:
+def rate(given: Any, model: Model, sector: Sector, total_steps: int) -> Any:
     """A complete schedule from a number, from part of a schedule, or from nothing."""
     if isinstance(given, int | float):
         return {"schedule": "constant", "start": given, "end": given, "steps": 1, "warmup": 0}
@@ -162,7 +182,8 @@ def rate(given: Any, model: Model, total_steps: int) -> Any:
     if not model.conserves_sz:  # Pauli matrices, where the others have spins 1/2
         coupling = 2 * max(model.J or 0, abs(model.h or 0))
     start = given.get("start", (0.05 if model.L <= 6 else 0.03) / coupling)
-    decay = 2 if model.L == 4 else 4  # noise, which a lower rate averages out, fades on 4×4
+    # A lower rate averages out noise, which fades on 4×4 and grows with a small shift.
+    decay = 2 if model.L == 4 else 10 if _learns_signs(model, sector) else 4
     end = start / decay if isinstance(start, int | float) else 1.0
     whole = {"schedule": "cosine", "start": start, "end": end, "steps": max(total_steps, 1)}
     return whole | {"warmup": 0} | given

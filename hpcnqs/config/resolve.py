@@ -47,14 +47,16 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
         tree.setdefault("stages", defaults.plain_stages(model, sector, order, parity, exact))
     else:
         own_translations = name != "custom" and ansatz["patch"] == 2
-        tree.setdefault("stages", defaults.stages(model, sector, own_translations, exact))
+        own_shift = "shift" in request.given.get("optimizer", {})
+        stages = defaults.stages(model, sector, own_translations, exact, own_shift)
+        tree.setdefault("stages", stages)
     for key, value in request.stage_settings.items():
         assign(tree, key, value)
     if not isinstance(tree["stages"], list):
         raise InputError("stages: write each stage under its own [[stages]], with two brackets")
-    stages = [validate(Stage, s, "stages", n) for n, s in enumerate(tree["stages"])]
-    total = sum(stage.steps for stage in stages)
-    tree["optimizer"]["rate"] = defaults.rate(tree["optimizer"].get("rate", {}), model, total)
+    total = sum(validate(Stage, s, "stages", n).steps for n, s in enumerate(tree["stages"]))
+    optimizer = tree["optimizer"]
+    optimizer["rate"] = defaults.rate(optimizer.get("rate", {}), model, sector, total)
 
     config = validate(Config, tree)
     checks.config(config)

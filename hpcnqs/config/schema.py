@@ -153,6 +153,7 @@ class Optimizer(Table):
 class Stage(Table):
     steps: Annotated[Int, Field(ge=0)]
     symmetry: Annotated[list[Symmetry], AfterValidator(_in_order)] = []
+    shift: Annotated[float, Field(gt=0)] | None = None  # λ from this stage on
 
 
 class Measure(Table):
@@ -212,6 +213,10 @@ class Config(Table):
             for name in symmetry.SYMMETRIES:
                 found |= known[name] if name in each.symmetry else {}
         return found
+
+    def optimizer_in(self, stage: int) -> Optimizer:
+        shifts = [self.optimizer.shift, *(each.shift for each in self.stages[: stage + 1])]
+        return self.optimizer.model_copy(update={"shift": [*filter(None, shifts)][-1]})
 
     def conjugates(self, stage: int | None = None) -> bool:
         """Whether the stages up to this one ask for a real wave function."""

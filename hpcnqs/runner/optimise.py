@@ -65,6 +65,8 @@ def _stages(session: Session) -> None:
         if state.stage < number:
             state.stage = number
             symmetrise(session)
+        if config.stages[number].shift:
+            stepper = None
         while state.step < ends[number]:
             into_stage = state.step - (ends[number] - lengths[number])
             if into_stage and into_stage % _RETRY_SYMMETRY == 0:
@@ -97,7 +99,9 @@ def _step(session: Session, stepper: Stepper | Descent) -> dict[str, Any]:
         raise shared(RunError(f"step {state.step} failed {_ATTEMPTS} times: {_cause(row)}"))
     state.history = {name: np.append(state.history[name], row[name]) for name in HISTORY}
     state.step += 1
-    raised = state.history["shift"] > 2 * session.problem.config.optimizer.shift
+    config = session.problem.config
+    asked = np.array([config.optimizer_in(n).shift for n in range(len(config.stages))])
+    raised = state.history["shift"] > 2 * asked[state.history["stage"].astype(int)]
     if raised[-1] and raised.sum() <= _NOTED_SHIFTS:
         session.note(f"the factorisation failed, and needed the shift raised to {row['shift']:.0e}")
     return row

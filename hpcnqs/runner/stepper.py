@@ -36,9 +36,8 @@ class Stepper:
             assert isinstance(problem.sector, Sector)
             self._orbits, multiplicity = problem.sector.orbits(self.wave.group)
             self._shard = Shard(problem.comm, len(multiplicity))
-        self._step = Step(
-            self.wave, problem.hamiltonian, config.optimizer, self._shard, multiplicity
-        )
+        settings = config.optimizer_in(state.stage)
+        self._step = Step(self.wave, problem.hamiltonian, settings, self._shard, multiplicity)
         self._sampler = problem.sampler(state, len(state.chains))
         # A CPU calls the phases one by one, to share each among its threads.
         self._whole = self._phases if device.on_cpu() else jax.jit(self._phases)

@@ -24,6 +24,7 @@ MISTAKES = [
     (["ansatz.heads=3"], ["ansatz.heads", "Valid choices: 1, 2, 4"]),
     (["sector.sz=9"], ["sector.sz", "from -7 to 7"]),
     (["sector.sz=0.5"], ["sector.sz", "integer"]),
+    (["stages.1.shift=0"], ["stages.1.shift", "greater than 0"]),
     (["optimizer.shift=-1e-4"], ["optimizer.shift", "greater than 0"]),
     (["optimizer.rate=-0.1"], ["optimizer.rate", "greater than 0"]),
     (["optimizer.rate={schedule='cosin'}"], ["optimizer.rate.schedule", "'cosine'"]),

@@ -42,6 +42,16 @@ def test_overrides_reach_tables_and_default_stages():
     assert (config.precision, config.momentum) == ("float64", (0, 1))
 
 
+def test_a_users_shift_holds_in_every_default_stage():
+    def shifts(*overrides):
+        config = resolve(read({"model": {"L": 6, "J": 0.8}}, overrides))
+        return [config.optimizer_in(n).shift for n in range(len(config.stages))]
+
+    first, *later = shifts()
+    assert max(later) < first
+    assert shifts("optimizer.shift=0.01") == [0.01] * 3
+
+
 @settings(max_examples=400)
 @given(st.sampled_from(KEYS + sorted({key.split(".")[0] for key in KEYS})), values)
 def test_any_value_is_either_taken_or_explained(key, value):

@@ -106,6 +106,13 @@ def test_threads_and_chunks_change_only_round_off():
     np.testing.assert_allclose(*updates, rtol=0, atol=1e-9)
 
 
+def test_a_stages_shift_holds_from_that_stage_on(tmp_path):
+    stages = [{"steps": 1}, {"steps": 2, "shift": 0.5}, {"steps": 1, "symmetry": ["rotation"]}]
+    run = support.run(tmp_path, {"stages": stages, "measure.observables": []})
+    assert list(run.history["shift"]) == [1e-3, 0.5, 0.5, 0.5]
+    assert not any("factorisation" in note for note in run.summary["notes"])
+
+
 def test_nothing_recompiles_after_a_stages_first_step(caplog):
     changes = {"model.L": 6, "precision": "float32", "optimizer.rate": {"schedule": "cosine"}}
     problem, state = support.problem_and_state(changes, {"rotation": "1"})
