@@ -20,6 +20,7 @@ SMALL = [
     *("model.L=4", "model.J=0.8", "ansatz.layers=1", "ansatz.dim=4", "ansatz.heads=2"),
     *("sampling.samples=32", "measure.samples=512", "measure.observables=[]"),
 ]
+ONE_RECIPE = ["sampling.power=1", "stages=[{}, {symmetry=['rotation', 'reflection', 'spin-flip']}]"]
 # Each case: what else shrinks it, and the runs that are left.
 SHRUNK = {
     "accuracy": ([], 1),
@@ -29,7 +30,7 @@ SHRUNK = {
     "triplet-spectrum": (["sector.sz=1", "sector.momentum=[0, 1]"], 1),
     "large-lattices": (["ansatz.window=0", "ansatz.patch=4"], 1),
     "hidden-vectors": (["measure.hidden=32"], 2),
-    "laptop": (["sector.momentum=[0, 0]", "sector.sz=0", "measure.hidden=0"], 1),
+    "laptop": (["sector.momentum=[0, 0]", "sector.sz=0", "measure.hidden=0", *ONE_RECIPE], 1),
 }
 CORRELATORS = {
     "correlator-orders": (["ansatz.order=2"], 2),
