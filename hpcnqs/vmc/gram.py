@@ -36,7 +36,8 @@ def _blocks(X: Rows, comm: Comm, wider: int = 1) -> tuple[int, int]:
     parameters = X.mean.shape[-1]
     entries = _BLOCK_ENTRIES if device.on_cpu() else _GPU_BLOCK_ENTRIES
     efficient = wider * max(_MIN_WIDTH, entries // (len(X.mean) * len(X.p) * comm.size))
-    width = min(efficient, -(-parameters // (2 * comm.size)))
+    count = max(-(-parameters // efficient), min(2 * comm.size, parameters))
+    width = -(-parameters // count)  # shared evenly, since a short last block costs a full one
     return -(-parameters // width), width
 
 
@@ -102,7 +103,8 @@ class Gram:
     def __call__(self, X: Rows) -> Array:
         dtype = np.dtype(np.float32 if self._float32_is_enough(X) else np.float64)
         count, width = _blocks(X, self.shard.comm, wider=8 // dtype.itemsize)
-        X = X._replace(p=self._all_weights(X.p))
+        if dtype != X.O[0].dtype:
+            X = X._replace(p=self._all_weights(X.p))
         summed = self._on_threads if device.on_cpu() else self._in_one_loop
         return self._assembled(summed(lambda n: self._gathered(X, n, width, dtype), count))
 
@@ -145,10 +147,13 @@ class Gram:
     def _gather(self, X: Rows, number: Array, width: int, dtype: np.dtype) -> Array:
         """One block of columns: this rank's tiles, then those that they reach.
 
-        O travels, and not X, since in float32 it is half the size.
+        Where X is wider than O, O travels and every rank centres all of it, with all weights.
         """
         comm = self.shard.comm
-        everyone = _block(X, number, width, comm.gather)[0].astype(dtype)
+        if dtype == X.O[0].dtype:
+            everyone = comm.gather(_block(X, number, width)[0].astype(dtype))
+        else:
+            everyone = _block(X, number, width, comm.gather)[0].astype(dtype)
         everyone = everyone.reshape(comm.size, self.rows, width)
         padding = ((0, 0), (0, self.own * self.tile - self.rows), (0, 0))
         tiles = jnp.pad(everyone, padding).reshape(self.T, self.tile, width)
@@ -157,17 +162,17 @@ class Gram:
 
     def _assemble(self, shares: list[Array]) -> Array:
         comm, tile, T = self.shard.comm, self.tile, self.T
-        known = comm.gather(jnp.stack(shares)).ravel()
-        position = (np.arange(comm.size)[:, None] * self.own * tile + np.arange(self.rows)).ravel()
-        which, within = (jnp.asarray(x) for x in np.divmod(position, tile))
+        known = comm.gather(jnp.stack(shares)).reshape(T, self.reach, tile, tile)
 
-        def row(here: tuple[Array, Array]) -> Array:
-            ahead = (which - here[0]) % T
-            direct = ((here[0] * self.reach + ahead) * tile + within) * tile + here[1]
-            mirrored = ((which * self.reach + T - ahead) * tile + here[1]) * tile + within
-            return known[jnp.where(ahead < self.reach, direct, mirrored)]
+        def tile_row(here: Array) -> Array:
+            ahead = (jnp.arange(T) - here) % T
+            direct, mirrored = known[here, ahead].mT, known[jnp.arange(T), -ahead % T]
+            row = jnp.where((ahead < self.reach)[:, None, None], direct, mirrored)
+            return row.swapaxes(0, 1).reshape(tile, comm.size, -1)[..., : self.rows]
 
-        return jax.lax.map(row, (which, within))
+        side = comm.size * self.rows
+        padded = jax.lax.map(tile_row, jnp.arange(T)).reshape(comm.size, -1, side)
+        return padded[:, : self.rows].reshape(side, side)
 
 
 class Metric:

@@ -55,7 +55,8 @@ def solve(matrix: Array, vector: Array, shift: float, comm: Comm) -> tuple[Array
     def attempt(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         tries = carry[0]
         shifted = matrix + shift * 10.0**tries * jnp.eye(len(vector))
-        factor = jax.lax.linalg.cholesky(shifted, symmetrize_input=False)
+        # LAPACK reads by columns, so the transpose of a symmetric matrix spares it a copy.
+        factor = jax.lax.linalg.cholesky(shifted.T, symmetrize_input=False)
         solution = jax.scipy.linalg.cho_solve((factor, True), vector)
         return tries + 1, comm.sum(1.0 - jnp.isfinite(solution).all()) > 0, solution
 
