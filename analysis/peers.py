@@ -1,6 +1,6 @@
 """One peer's steps on a Shastry-Sutherland config, with hpcnqs's own Flax network and projection.
 
-Both get the Marshall sign, one chain a sample and one sweep a step. `benchmark.py` runs this.
+Both get the Marshall sign, one chain a sample and one sweep a step.
 """
 
 from collections.abc import Callable
@@ -27,6 +27,7 @@ class Peer:
         self.dtype = np.dtype(config.precision)
         cast = jax.tree.map(lambda x: x.astype(self.dtype), self.problem.initial_parameters())
         self.variables = {"params": {"network": cast}}
+        self.spins = self.problem.random_chains(config.sampling.samples)
 
     def module(self, stage: int) -> PhysicalState:
         prior = tuple(self.problem.network("marshall").prior_sites)
@@ -68,6 +69,7 @@ class Peer:
         return step
 
     def tachys(self, stage: int, batch_expand: float) -> Step:
+        """The steps of all stages share the peer's parameters, chains and current rate."""
         from tachys.lattice.bond_exchange import BondExchange
         from tachys.lattice.lattice_database import square
         from tachys.lattice.operator.local_estimator import compute_expectation
@@ -83,25 +85,23 @@ class Peer:
         H = Sz(i, coupling=J) * Sz(j, coupling=np.ones_like(J)) + XYExchange(i, j, coupling=J / 2)
         move = BondExchange(max_dist=2, bonds=tuple(map(tuple, bonds.tolist())))
         optimizer = SR(diag_shift=self.shift, mode="complex", dtype=self.dtype)
+        start = SpinState(self.spins, lattice=square((L, L)))
+        first = WaveFunction(
+            self.variables, lambda p, s: module.apply(p, s.spins), dtype=self.dtype
+        )
         now: dict[str, Any] = {
-            "key": jax.random.key(self.config.seed),
-            "chains": SpinState(self.problem.random_chains(samples), lattice=square((L, L))),
-            "psi": WaveFunction(
-                self.variables, lambda p, s: module.apply(p, s.spins), dtype=self.dtype
-            ),
+            "key": jax.random.fold_in(jax.random.key(self.config.seed), stage),
             "memory": optimizer.init(self.variables),
         }
 
         def step() -> float:
             now["key"], draw = jax.random.split(now["key"])
-            psi, keys = now["psi"], jax.random.split(draw, samples)
-            now["chains"], log_psi, _ = sample(1, now["chains"], move, keys, psi)
-            local, mean, _ = compute_expectation(
-                H, psi, now["chains"], log_psi, batch_expand=batch_expand
-            )
-            update, now["memory"] = optimizer(local, now["memory"], now["chains"], psi)
-            now["psi"] = jax.block_until_ready(psi.apply_gradients(update, self.rate))
-            self.variables = now["psi"].params
+            psi, keys = first.replace(params=self.variables), jax.random.split(draw, samples)
+            chains, log_psi, _ = sample(1, start.replace(spins=self.spins), move, keys, psi)
+            local, mean, _ = compute_expectation(H, psi, chains, log_psi, batch_expand=batch_expand)
+            update, now["memory"] = optimizer(local, now["memory"], chains, psi)
+            self.variables = jax.block_until_ready(psi.apply_gradients(update, self.rate).params)
+            self.spins = chains.spins
             return float(np.real(mean).squeeze()) / L**2
 
         return step
