@@ -33,7 +33,7 @@ def written(path: Path, **settings: int) -> Config:
 
 def measure(path: Path, changes: dict[str, int], ranks: int) -> None:
     config = written(path, **BASE | changes)
-    launcher = ["mpirun", "-n", str(ranks)] if ranks > 1 else []
+    launcher = ["mpirun", "--bind-to", "core", "-n", str(ranks)]
     command = [*launcher, sys.executable, "-m", "hpcnqs", "bench", str(path), "--json"]
     found = json.loads(subprocess.check_output(command, env=os.environ | {"NPROC": "1"}))
     expected = seconds(config, cost.step(config, None, ranks), Resources())
