@@ -9,6 +9,9 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from hpcnqs.cluster.estimate import seconds
 from hpcnqs.cluster.site import Resources
@@ -31,11 +34,25 @@ def written(path: Path, **settings: int) -> Config:
     return resolve(read(path))
 
 
+def bench(path: Path, ranks: int, steps: int) -> dict[str, Any]:
+    launcher = ["mpirun", "--bind-to", "core", "-n", str(ranks), sys.executable]
+    command = [*launcher, "-m", "hpcnqs", "bench", str(path), "--steps", str(steps), "--json"]
+    return json.loads(subprocess.check_output(command, env=os.environ | {"NPROC": "1"}))
+
+
+def speed_up(path: Path) -> None:
+    """In alternation, since the speed of shared cores drifts."""
+    written(path, **BASE)
+    times = np.array(
+        [[bench(path, ranks, 20)["seconds_per_step"] for ranks in (1, 2)] for _ in range(5)]
+    )
+    low, median, high = np.quantile(times[:, 0] / times[:, 1], [0, 0.5, 1])
+    print(f"two ranks: {median:.2f} times as fast as one ({low:.2f} to {high:.2f})", flush=True)
+
+
 def measure(path: Path, changes: dict[str, int], ranks: int) -> None:
     config = written(path, **BASE | changes)
-    launcher = ["mpirun", "--bind-to", "core", "-n", str(ranks)]
-    command = [*launcher, sys.executable, "-m", "hpcnqs", "bench", str(path), "--json"]
-    found = json.loads(subprocess.check_output(command, env=os.environ | {"NPROC": "1"}))
+    found = bench(path, ranks, 5)
     expected = seconds(config, cost.step(config, None, ranks), Resources())
     memory = cost.memory(config, found["parameters"], ranks).total
     print(
@@ -68,5 +85,6 @@ if __name__ == "__main__":
             measure(path, changes, 1)
         for changes in (CHANGES[0], CHANGES[-1]):
             measure(path, changes, 2)
+        speed_up(path)
         for L in (10, 18):
             forecast(path, L)
