@@ -27,7 +27,9 @@ PAPER = [  # in thousands of steps
 OURS = """
 model = { L = 6, J = 0.8 }
 ansatz = { dim = 24, layers = 2 }
-stages = [{ steps = 150 }, { steps = 150, symmetry = ["rotation", "reflection"] }]
+sampling = { samples = 256, power = 1.6 }
+optimizer.rate.end = 0.008
+stages = [{ steps = 200 }, { steps = 370, symmetry = ["rotation", "reflection"], shift = 1e-3 }]
 measure = { samples = 512, observables = [] }
 """
 MEASURED = 2**14
