@@ -91,7 +91,7 @@ class Network:
         bound = Bound(theta, self._split(theta), None)
         if self.states is None:
             return bound
-        states = jnp.asarray(self.states)
+        states = jax.lax.optimization_barrier(self.states)  # folding them in takes seconds
         values = self.log_amplitudes(bound, states)
         table = jnp.zeros(2 ** states.shape[1], values.dtype).at[_bits(states)].set(values)
         return bound._replace(table=table)

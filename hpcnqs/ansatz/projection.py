@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hpcnqs.ansatz.labels import as_spins
 from hpcnqs.ansatz.network import Bound, Network, log_prior
 from hpcnqs.symmetry import Group, Turn
 
@@ -86,6 +87,18 @@ class Wave:
         return self.projection.combine(log_images, self.power)
 
 
+class Unrotated(Wave):
+    """A wave of a Hamiltonian with a sign rule, in the basis of the physical spins."""
+
+    def __init__(self, wave: Wave, sign_rule: np.ndarray) -> None:
+        super().__init__(wave.network, wave.group, wave.power, wave.products)
+        self.sign_rule = sign_rule
+
+    def __call__(self, bound: Bound, spins: Array) -> Projected:
+        found = super().__call__(bound, spins)
+        return found._replace(log_psi=found.log_psi + log_prior(self.sign_rule, spins))
+
+
 class PhysicalState(nn.Module):
     """A `Wave` as one Flax module, for NetKet. Its parameters are those of `network`."""
 
@@ -95,11 +108,13 @@ class PhysicalState(nn.Module):
     dtype: Any
     sz: int | None
     products: Products
+    hilbert: Any = None  # the NetKet space whose labels it takes, if not spins ±1
 
     @nn.compact
-    def __call__(self, spins: Array) -> Array:
+    def __call__(self, labels: Array) -> Array:
         projection = Projection(self.group, self.dtype)
-        images = projection.images(jnp.asarray(spins))
+        spins = jnp.asarray(labels) if self.hilbert is None else as_spins(self.hilbert, labels)
+        images = projection.images(spins)
         flat = images.reshape(-1, images.shape[-1]).astype(self.dtype)
         log_images = self.network(flat) + log_prior(np.array(self.prior_sites), flat)
         log_psi = projection.combine(log_images.reshape(images.shape[:-1])).log_psi

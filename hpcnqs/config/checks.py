@@ -3,7 +3,7 @@
 import math
 
 from hpcnqs import links, symmetry
-from hpcnqs.config.schema import ANSATZ_KEYS, PARITIES, Config, Model, Sector
+from hpcnqs.config.schema import ANSATZ_KEYS, PARITIES, REAL_ANSATZE, Config, Model, Sector
 from hpcnqs.errors import InputError, choices
 
 MAX_STATES = 2**20
@@ -30,7 +30,12 @@ def model(model: Model) -> None:
         if name not in keys and getattr(model, name) is not None:
             what = "coupling" if name in ("J", "J2", "h") else "setting"
             raise InputError(f"model.{name}: the {model.name} model has no such {what}")
-    if model.J == 0 and (model.cell == 1 or model.h == 0):
+    if model.name == "ising":
+        if model.J == model.h == 0:
+            raise InputError("model.J: must be above 0 or below it, without a field h")
+    elif model.J is not None and model.J < 0:
+        raise InputError(f"model.J: must not be negative in the {model.name} model, not {model.J}")
+    elif model.J == 0 and (model.cell == 1 or model.h == 0):
         unless = " without a field h" * (model.h == 0)
         raise InputError(f"model.J: must be above 0 in the {model.name} model{unless}")
 
@@ -75,6 +80,7 @@ def config(config: Config) -> None:
         _unprojected(config)
     _stages(config)
     _characters(config)
+    _sign_rule(config)
 
 
 def states(model: Model, sector: Sector) -> int:
@@ -122,6 +128,14 @@ def truncation(config: Config, order: int | None, parity: str, tree: str | None)
         raise InputError("--tree: only the toric code in the x basis has a spanning tree")
 
 
+def _sign_rule(config: Config) -> None:
+    named, sites = config.measure.sign_rule, config.model.sites
+    if named is not None and config.model.name != "custom":
+        raise InputError("measure.sign_rule: only a Hamiltonian passed from Python can have one")
+    if isinstance(named, list) and not set(named) <= set(range(sites)):
+        raise InputError(f"measure.sign_rule: sites are numbered from 0 to {sites - 1}")
+
+
 def _without_sz(config: Config) -> None:
     model, ansatz = config.model, config.ansatz
     if config.measure.observables:
@@ -134,12 +148,12 @@ def _without_sz(config: Config) -> None:
     if ansatz.name == "vit" and (model.boundary != "periodic" or model.L % 2):
         raise InputError(
             "ansatz.name: the ViT needs spins on the sites of a periodic lattice of even L. "
-            "Valid choices: correlator, single-layer"
+            f"Valid choices: {', '.join(REAL_ANSATZE)}"
         )
     if config.sampling.exact and not ansatz.is_real:
         raise InputError(
-            f"sampling.exact: the {model.name} model is summed only with the correlator or the "
-            "single-layer network"
+            f"sampling.exact: the {model.name} model is summed only with these networks: "
+            f"{', '.join(REAL_ANSATZE)}"
         )
 
 

@@ -35,6 +35,8 @@ def parameters(config: Config) -> int:
         return correlator_parameters(config.model, ansatz.order, ansatz.patch, ansatz.dim)
     if ansatz.name == "single-layer":
         return ansatz.dim * (config.model.sites + ansatz.bias + 1)
+    if ansatz.name == "rbm":
+        return ansatz.dim * (config.model.sites + ansatz.bias) + 1
     return vit_parameters(config)
 
 

@@ -27,9 +27,15 @@ def network(model: Model, keys: Collection[str], enumerable: bool) -> str:
         return "single-layer"
     # On a large lattice an ordered state needs more orders than a polynomial can afford.
     takes_vit = model.boundary == "periodic" and model.L % 2 == 0 and not enumerable
-    return (
-        "vit" if takes_vit and not {"order", "parity", "parameters"} & set(keys) else "correlator"
-    )
+    if takes_vit and not {"order", "parity", "parameters"} & set(keys):
+        return "vit"
+    return "rbm" if _is_sign_free(model) and set(keys) <= {"prior"} else "correlator"
+
+
+def _is_sign_free(model: Model) -> bool:
+    """Whether a sign prior gives all the signs of an Ising ground state in this basis."""
+    frustrated = (model.J or 0) > 0 and model.boundary == "periodic" and model.L % 2 == 1
+    return model.name == "ising" and (model.basis == "z" or (model.basis == "x" and not frustrated))
 
 
 def _moving(model: Model, sector: Sector) -> bool:
@@ -90,10 +96,13 @@ def settings(model: Model, sector: Sector, exact: bool) -> dict[str, Any]:
 
 
 def real_settings(model: Model, name: str, enumerable: bool) -> dict[str, Any]:
-    """What the correlator paper's networks take in place of the ViT's defaults."""
+    """What the real amplitudes take in place of the ViT's defaults."""
     ansatz: dict[str, Any] = {"name": name, "prior": "auto"}
     if name == "single-layer":
         ansatz |= {"dim": 1, "activation": "relu", "bias": True}
+    elif name == "rbm":
+        is_even = model.name == "ising" and model.basis == "z"
+        ansatz |= {"dim": 2 * model.sites, "bias": not is_even}
     else:
         # The encoding cannot alternate between patches, so a Néel pattern must fit within one.
         patch = 1 if model.name == "toric-code" else model.L if model.L % 2 else 2
@@ -105,7 +114,8 @@ def real_settings(model: Model, name: str, enumerable: bool) -> dict[str, Any]:
         # With power 1 the chains reach the small amplitudes, which must be able to change sign.
         "sampling": {"exact": enumerable, "samples": 256}
         | ({"power": 1.0} if model.L <= 4 else {}),
-        "optimizer": {"shift": 1e-2},  # high orders have rare, large derivatives
+        # The high orders of a polynomial have rare, large derivatives.
+        "optimizer": {"shift": 1e-3 if name == "rbm" else 1e-2},
     }
 
 
@@ -171,16 +181,20 @@ def plain_stages(model: Model, sector: Sector, order: int, parity: str, exact: b
     return [{"steps": steps, "symmetry": []}]
 
 
-def rate(given: Any, model: Model, sector: Sector, total_steps: int) -> Any:
+def coupling(model: Model) -> float:
+    """The largest coupling of a built-in model, as one between spins 1/2."""
+    if not model.conserves_sz:  # written in Pauli matrices
+        return 2 * max(abs(model.J or 0), abs(model.h or 0))
+    return max(model.J or 0, model.J2 or 0, model.cell - 1)
+
+
+def rate(given: Any, model: Model, sector: Sector, total_steps: int, coupling: float) -> Any:
     """A complete schedule from a number, from part of a schedule, or from nothing."""
     if isinstance(given, int | float):
         return {"schedule": "constant", "start": given, "end": given, "steps": 1, "warmup": 0}
     if not isinstance(given, dict):
         return given
     # The rate is an imaginary time, so its unit is the inverse of the largest coupling.
-    coupling = max(model.J or 0, model.J2 or 0, model.cell - 1)
-    if not model.conserves_sz:  # Pauli matrices, where the others have spins 1/2
-        coupling = 2 * max(model.J or 0, abs(model.h or 0))
     start = given.get("start", (0.05 if model.L <= 6 else 0.03) / coupling)
     # A lower rate averages out noise, which fades on 4×4 and grows with a small shift.
     decay = 2 if model.L == 4 else 10 if _learns_signs(model, sector) else 4
@@ -195,7 +209,10 @@ def priors(config: Config) -> list[str]:
     if config.ansatz.prior != "auto":
         return [config.ansatz.prior]
     if not model.conserves_sz:
-        return ["none"]  # `model.rotate` does a prior's work
+        # The correlator paper's networks find their own signs, since a prior has an order too.
+        needs_signs = _is_sign_free(model) and config.ansatz.name in ("vit", "rbm")
+        has_signs = model.basis == "x" or model.rotate == "z" or (model.h or 0) < 0
+        return ["marshall" if needs_signs and has_signs else "none"]
     if model.name == "custom" or config.ansatz.name == "custom":
         return ["none"]  # the user's basis or network may already hold a sign rule
     assert model.J is not None

@@ -25,6 +25,7 @@ class Request:
     base: Path = Path()  # what `start.run` is relative to
     pinned: dict[str, Any] = field(default_factory=dict)  # by `--set`, which beats a sweep
     chosen: tuple[str, ...] = ()  # the keys that the user set, where `given` has the defaults too
+    coupling: float | None = None  # the unit of energy of a Hamiltonian passed from Python
 
 
 def read(source: Source, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Request:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from hpcnqs.config import checks, defaults
 from hpcnqs.config.read import Request, assign
-from hpcnqs.config.schema import Config, Model, Sector, Stage, word
+from hpcnqs.config.schema import REAL_ANSATZE, Config, Model, Sector, Stage, word
 from hpcnqs.errors import InputError, choices
 
 T = TypeVar("T", bound=BaseModel)
@@ -30,7 +30,7 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
             raise InputError(f"{table}: must be a table, written [{table}]")
     chosen, enumerable = tree.get("ansatz", {}), checks.states(model, sector) <= checks.MAX_STATES
     name = word(chosen.get("name", defaults.network(model, chosen, enumerable)))
-    real = name in ("correlator", "single-layer")
+    real = name in REAL_ANSATZE
     below = defaults.settings(model, sector, tree.get("sampling", {}).get("exact") is True)
     if real:
         below = _merge(below | {"ansatz": {}}, defaults.real_settings(model, name, enumerable))
@@ -56,7 +56,8 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
         raise InputError("stages: write each stage under its own [[stages]], with two brackets")
     total = sum(validate(Stage, s, "stages", n).steps for n, s in enumerate(tree["stages"]))
     optimizer = tree["optimizer"]
-    optimizer["rate"] = defaults.rate(optimizer.get("rate", {}), model, sector, total)
+    coupling = request.coupling or defaults.coupling(model)
+    optimizer["rate"] = defaults.rate(optimizer.get("rate", {}), model, sector, total, coupling)
 
     config = validate(Config, tree)
     checks.config(config)

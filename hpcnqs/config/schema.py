@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticCustomError
 
 from hpcnqs import symmetry
 
@@ -27,6 +28,13 @@ def _in_order(names: list[str]) -> list[str]:
     return [name for name in (*symmetry.SYMMETRIES, "winding", "conjugation") if name in names]
 
 
+def _sign_rule(value: Any) -> Any:
+    is_sites = isinstance(value, list) and all(type(site) is int for site in value)
+    if not (is_sites or word(value) in ("marshall", "dimer", "none")):
+        raise PydanticCustomError("sign_rule", "must be marshall, dimer, none or a list of sites")
+    return word(value)
+
+
 def _off_is_zero(value: Any) -> Any:
     return 0.0 if value is False or value == float("inf") else value
 
@@ -40,6 +48,7 @@ Symmetry = Annotated[
     Literal["translation", "rotation", "reflection", "spin-flip", "winding", "conjugation"], Word
 ]
 Observable = Annotated[Literal["spin", "plaquette", "total-spin"], Word]
+SignRule = Annotated[str | list[int], BeforeValidator(_sign_rule)]
 
 
 class Table(BaseModel):
@@ -54,13 +63,15 @@ ANSATZ_KEYS = {
     "custom": _VIT_KEYS,
     "correlator": ("order", "parity", "dim", "parameters", "patch"),
     "single-layer": ("activation", "bias", "dim"),
+    "rbm": ("bias", "dim"),
 }
+REAL_ANSATZE = ("correlator", "single-layer", "rbm")  # each gives a real amplitude
 
 
 class Model(Table):
     name: Annotated[ModelName, Word] = "shastry-sutherland"
     L: Annotated[Int, Field(ge=2, le=MAX_L)]
-    J: Annotated[float, Field(ge=0)] | None = None
+    J: float | None = None
     J2: Annotated[float, Field(ge=0)] | None = None
     h: float | None = None
     basis: Annotated[Literal["z", "x", "mixed"], Word] | None = None
@@ -98,7 +109,7 @@ class Sector(Table):
 class Ansatz(Table):
     """Each network has the keys that `ANSATZ_KEYS` lists, and the others mean nothing to it."""
 
-    name: Annotated[Literal["vit", "correlator", "single-layer", "custom"], Word]
+    name: Annotated[Literal["vit", "correlator", "single-layer", "rbm", "custom"], Word]
     layers: Count = 1
     dim: Count
     heads: Count = 1
@@ -115,7 +126,7 @@ class Ansatz(Table):
     @property
     def is_real(self) -> bool:
         """Whether the network's output is a real amplitude, and not a logarithm."""
-        return self.name in ("correlator", "single-layer")
+        return self.name in REAL_ANSATZE
 
     def own(self) -> dict[str, Any]:
         return self.model_dump(include=set(ANSATZ_KEYS[self.name]), exclude_none=True)
@@ -160,6 +171,7 @@ class Measure(Table):
     samples: Annotated[Int, Field(ge=2)]
     observables: list[Observable]
     hidden: Annotated[Int, Field(ge=0, le=100_000)]
+    sign_rule: SignRule | None = None  # of a Hamiltonian passed from Python
 
 
 class Checkpoint(Table):

@@ -1,6 +1,6 @@
 """Exact diagonalisation, and expectation values summed over a whole sector."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from hpcnqs.physics.models import Space
 from hpcnqs.physics.operators import Operator
 from hpcnqs.physics.pauli import Pauli
 from hpcnqs.physics.sector import Sector
+from hpcnqs.physics.user_operator import NetKetOperator
 from hpcnqs.store.records import Bins
 
 _LEVELS = 8  # the largest degeneracy that Lanczos is asked to resolve
@@ -27,9 +28,9 @@ def matrix(operator: Operator, sector: Space) -> scipy.sparse.csr_array:
     if isinstance(sector, FlipSpace):
         assert isinstance(operator, Pauli)
         return operator.matrix(sector)
-    netket_operator, blocks = operator.to_netket(), []
+    connected, blocks = NetKetOperator(operator.to_netket(), "operator").connected, []
     for states in np.array_split(sector.states, -(-sector.size * sector.sites**2 // 10**7)):
-        targets, elements = map(np.asarray, netket_operator.get_conn_padded(states))
+        targets, elements = map(np.asarray, connected(states))
         kept = (elements != 0) & (targets.sum(axis=-1) == 2 * sector.sz)
         where = (np.nonzero(kept)[0], sector.index(targets[kept]))
         blocks.append(scipy.sparse.csr_array((elements[kept], where), (len(states), sector.size)))
@@ -47,7 +48,7 @@ def lowest_level(config: Config, H: scipy.sparse.csr_array, sector: Sector) -> n
     else:
         start = np.random.default_rng(0).normal(size=size)
         energies, vectors = scipy.sparse.linalg.eigsh(block, k=_LEVELS, which="SA", v0=start)
-    return basis @ np.linalg.qr(vectors[:, energies < energies.min() + 1e-9])[0]
+    return basis @ np.linalg.qr(vectors[:, energies - energies.min() < 1e-9 * abs(H).max()])[0]
 
 
 def summed(
@@ -57,17 +58,22 @@ def summed(
     H: scipy.sparse.csr_array,
     names: Collection[str],
     own: Mapping[str, Operator],
+    sign_rule: Sequence[int] = (),
 ) -> dict[str, Bins]:
-    """One exact bin for each observable, averaged over the columns of psi."""
+    """One exact bin for each observable, averaged over the columns of psi.
+
+    The built-in ones are taken after the sites of `sign_rule` have been turned back.
+    """
     psi = psi / np.linalg.norm(psi)
     H_psi = H @ psi
     means: dict[str, Any] = {"energy": [np.vdot(psi, H_psi).real, 0, np.vdot(H_psi, H_psi).real]}
+    physical = psi * (-1) ** (sector.states[:, list(sign_rule)] > 0).sum(axis=1, keepdims=True)
     if isinstance(sector, Sector) and {"spin", "total-spin"} & set(names):
-        spin = _spin_correlation(model.L, sector, psi)
+        spin = _spin_correlation(model.L, sector, physical)
         both = {"spin": spin, "total-spin": [model.sites * spin.sum()]}
         means |= {name: both[name] for name in both if name in names}
     if isinstance(sector, Sector) and "plaquette" in names:
-        means["plaquette"] = _plaquette_correlation(model, sector, psi)
+        means["plaquette"] = _plaquette_correlation(model, sector, physical)
     for name, operator in own.items():
         means[name] = [np.vdot(psi, matrix(operator, sector) @ psi).real]
     return {name: Bins(np.ones(1), np.array([m], float), sector.size) for name, m in means.items()}

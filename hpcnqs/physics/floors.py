@@ -44,12 +44,11 @@ def of_pauli(config: Config, order: int, parity: str = "all", tree: str | None =
     if not len(rows):
         raise InputError(f"--order: no correlator up to order {order} is {parity}")
     H = pauli.hamiltonian(model)
-    matrix, top = H.matrix(space, rows), 1 + abs(H.couplings).sum()
+    matrix, top = H.matrix(space, rows), 2 * abs(H.couplings).sum()
     if model.name == "ising" and len(rows) == space.size:
         # The two Néel states split by less than round-off. A field selects this parity of ΠX.
-        sign = (-1) ** model.sites if model.h and model.h < 0 else 1
-        flip = pauli.strings(model, ("x", np.arange(model.sites)[None], -sign))
-        matrix = matrix + flip.matrix(space, rows) + scipy.sparse.eye_array(len(rows))
+        wrong = scipy.sparse.eye_array(len(rows)) - pauli.ground_parity(model).matrix(space, rows)
+        matrix = matrix + defaults.coupling(model) / 2 * wrong
     energy, vector = lowest(lambda v: matrix @ v - top * v, len(rows))
     coefficients = np.zeros(space.size)
     coefficients[rows] = vector
@@ -58,7 +57,7 @@ def of_pauli(config: Config, order: int, parity: str = "all", tree: str | None =
 
 def at_fixed_sz(config: Config, order: int, H: Any, sector: Sector) -> Floor:
     """Of a sign prior times a polynomial, with the best of the priors that a run would try."""
-    within, top = orders.FixedSz(sector), 1 + abs(H).sum(axis=1).max()
+    within, top = orders.FixedSz(sector), 2 * abs(H).sum(axis=1).max()
 
     def floor(prior: str) -> Floor:
         up = (sector.states > 0) & lattice.prior_sites(config.model.L, prior)

@@ -9,8 +9,9 @@ from hpcnqs.errors import InputError
 from hpcnqs.physics import pauli
 from hpcnqs.physics.flips import FlipSpace
 from hpcnqs.physics.moves import Flips, Moves, Swaps
-from hpcnqs.physics.operators import Exchange, UserOperator
+from hpcnqs.physics.operators import Exchange
 from hpcnqs.physics.sector import Sector
+from hpcnqs.physics.user_operator import UserOperator
 from hpcnqs.symmetry import CONJUGATION, Map
 
 Space = Sector | FlipSpace
@@ -45,6 +46,12 @@ def moves(config: Config, winding: list[int] | None = None) -> Moves:
     # Dimers are among the pairs, or a dimer state would freeze.
     second = lattice.dimer_bonds if model.name == "shastry-sutherland" else lattice.diagonal_bonds
     return Swaps(np.concatenate([lattice.nearest_bonds(model.L), second(model.L)]))
+
+
+def prior_sites(model: Model, prior: str) -> np.ndarray:
+    if model.conserves_sz:
+        return lattice.prior_sites(model.L, prior)
+    return pauli.marshall_sites(model) if prior == "marshall" else np.zeros(model.sites, bool)
 
 
 def plaquette_origins(model: Model) -> np.ndarray:

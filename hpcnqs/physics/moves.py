@@ -6,26 +6,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hpcnqs.physics.operators import exchanged
-
 _ONE_IN = 4  # proposals flips two sets
 
 
 @dataclass(frozen=True, eq=False)
 class Swaps:
-    """Only of antiparallel spins, so that no evaluation is spent on σ' = σ."""
+    """Flips of a set with as many spins up as down, most often a pair.
 
-    pairs: np.ndarray
+    Only such sets are proposed, so that no evaluation is spent on σ' = σ.
+    """
+
+    sets: np.ndarray  # [move, member]; a smaller set is filled up with N, which is no site
+
+    def _possible(self, spins: Array) -> Array:
+        filled = jnp.pad(spins, ((0, 0), (0, 1)))
+        return sum(filled[:, member] for member in self.sets.T) == jnp.int8(0)
 
     def count(self, spins: Array) -> Array:
-        i, j = jnp.asarray(self.pairs.T)
-        return (spins[:, i] != spins[:, j]).sum(axis=1)
+        return self._possible(spins).sum(axis=1)
 
     def propose(self, spins: Array, uniform: Array) -> Array:
-        i, j = jnp.asarray(self.pairs.T)
-        counted = jnp.cumsum(spins[:, i] != spins[:, j], axis=1, dtype=jnp.int32)
-        bond = (counted <= (uniform * counted[:, -1]).astype(jnp.int32)[:, None]).sum(axis=1)
-        return exchanged(spins, i[bond], j[bond])
+        counted = jnp.cumsum(self._possible(spins), axis=1, dtype=jnp.int32)
+        move = (counted <= (uniform * counted[:, -1]).astype(jnp.int32)[:, None]).sum(axis=1)
+        members = jnp.asarray(self.sets)[move]
+        flipped = (members[:, :, None] == jnp.arange(spins.shape[1])).any(axis=1)
+        return jnp.where(flipped, -spins, spins)
 
 
 @dataclass(frozen=True, eq=False)

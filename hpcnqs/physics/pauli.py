@@ -10,6 +10,7 @@ from jax import Array
 
 from hpcnqs import lattice, links
 from hpcnqs.config.schema import Model
+from hpcnqs.physics.bipartition import bipartition
 from hpcnqs.physics.flips import FlipSpace, masks
 from hpcnqs.physics.operators import Connections, netket
 
@@ -95,6 +96,22 @@ def hamiltonian(model: Model) -> Pauli:
     if model.boundary == "open":
         bonds = bonds[bonds[:, 0] < bonds[:, 1]]
     return strings(model, ("z", bonds, model.J), ("x", spins, -model.h))
+
+
+def marshall_sites(model: Model) -> np.ndarray:
+    """Those whose signs make every flip of the Ising model lower the energy; none if none do."""
+    H, N = hamiltonian(model), model.sites
+    plain = H.flips.any(axis=1) & ~H.products.any(axis=1)
+    # A flip of one spin counts as a bond to a further site N, which takes no sign.
+    bonds = np.array([[*np.flatnonzero(flip), N][:2] for flip in H.flips[plain]], int)
+    mask = bipartition(N + 1, bonds.reshape(-1, 2), H.couplings[plain] > 0)
+    return np.zeros(N, bool) if mask is None else mask[:N] ^ mask[N]
+
+
+def ground_parity(model: Model) -> Pauli:
+    """ΠX, with the sign that makes it +1 on the Ising model's ground state."""
+    sign = (-1) ** model.sites if model.h and model.h < 0 else 1
+    return strings(model, ("x", np.arange(model.sites)[None], sign))
 
 
 def space(model: Model, winding: list[int] | None) -> FlipSpace:

@@ -45,7 +45,7 @@ def _best_linear(H: pauli.Pauli) -> tuple[float, np.ndarray]:
         matrix[i, j] = matrix[j, i] = matrix[i, j] + H.couplings[term]
     constant, coupled = matrix[N, N], matrix[[N], :N].nnz > 0
     # On its own the constant may be lowest, and would give no direction.
-    matrix, top = matrix.tocsr()[: N + coupled, : N + coupled], 1 + 3 * abs(H.couplings).sum()
+    matrix, top = matrix.tocsr()[: N + coupled, : N + coupled], 4 * abs(H.couplings).sum()
     energy, vector = lowest(lambda v: matrix @ v - top * v, N + coupled)
     u = vector[:N] * (np.sign(vector[-1]) or 1)
     stars = H.couplings[count == 4].sum()  # constant under Gauss's law

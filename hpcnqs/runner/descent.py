@@ -16,7 +16,7 @@ from hpcnqs.vmc.summation import Summation
 
 def _real_matrix(problem: Problem) -> Any:
     H = exact.matrix(problem.hamiltonian, problem.sector)
-    if abs(H.data.imag).max(initial=0) > 1e-12:
+    if abs(H.data.imag).max(initial=0) > 1e-12 * abs(H).max():
         raise InputError("hamiltonian: is complex, and this network's amplitudes are real")
     return H.real
 

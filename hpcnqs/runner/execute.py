@@ -14,7 +14,7 @@ from hpcnqs.errors import HpcnqsError, InputError, Stopped
 from hpcnqs.physics import floors, observables
 from hpcnqs.planning import Plan, is_complete
 from hpcnqs.runner import machine, trust
-from hpcnqs.runner.measure import measure
+from hpcnqs.runner.measure import is_in_another_basis, measure
 from hpcnqs.runner.optimise import fresh_state, optimise
 from hpcnqs.runner.own import Own
 from hpcnqs.runner.problem import Problem
@@ -40,7 +40,7 @@ def checked_problem(planned: Plan, own: Own, comm: Comm, stepping: bool = True) 
         parameters = problem.network("none").size if is_own else cost.parameters(config)
         if stepping:  # measuring needs no Jacobian
             cost.check_memory(config, parameters, comm.size, available)
-        _ = problem.hamiltonian, problem.observables
+        _ = problem.hamiltonian, problem.observables, problem.sign_rule
 
     comm.agree(check)
     comm.require_same(observables=[(n, op.fingerprint()) for n, op in problem.observables.items()])
@@ -61,8 +61,7 @@ def execute(
     problem = checked_problem(planned, own, comm, stepping)
     if stored is not None:
         comm.agree(lambda: _check_own(problem, stored))
-        measured = stored.outcome.results.keys() if stored.outcome else set()
-        if is_complete(planned.config, stored) and problem.observables.keys() <= measured:
+        if is_complete(planned.config, stored) and _has_measured(problem, stored):
             return stored
     elif planned.source is not None:
         source = planned.source
@@ -90,6 +89,13 @@ def execute(
             measure(session)
             _conclude(session)
     return record
+
+
+def _has_measured(problem: Problem, stored: Record) -> bool:
+    """What only the user's own objects can ask for."""
+    assert stored.outcome and stored.measurement
+    has_all = problem.observables.keys() <= stored.outcome.results.keys()
+    return has_all and not is_in_another_basis(problem, stored.measurement)
 
 
 def _check_own(problem: Problem, stored: Record) -> None:

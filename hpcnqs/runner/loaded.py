@@ -101,6 +101,7 @@ class Run:
 
     def to_netket(self, **options: Any) -> Any:
         """The physical state as a NetKet `MCState`, which takes the options."""
+        from hpcnqs.ansatz.labels import as_labels
         from hpcnqs.ansatz.projection import PhysicalState
         from hpcnqs.physics.operators import netket
 
@@ -115,23 +116,27 @@ class Run:
             products += tuple(
                 (tuple(star), 1) for star in links.stars(problem.config.model.L).tolist()
             )
-        model = PhysicalState(network.module, prior, wave.group, network.dtype, sz, products)
+        hilbert = options["sampler"].hilbert
+        model = PhysicalState(
+            network.module, prior, wave.group, network.dtype, sz, products, hilbert
+        )
         variables = network.constants | {"params": self.parameters}
         nested = {collection: {"network": tree} for collection, tree in variables.items()}
         state = nk.vqs.MCState(model=model, variables=nested, **options)
         if (drawn := getattr(state.sampler_state, "σ", None)) is not None:
             # NetKet would start the chains of an unconstrained space in any Sz.
-            chains = np.resize(self._record.state.chains, drawn.shape)
+            chains = as_labels(hilbert, np.resize(self._record.state.chains, drawn.shape))
             state.sampler_state = state.sampler_state.replace(σ=0 * drawn + chains)
         return state
 
     def _netket_sampler(self, nk: Any, sz: int | None) -> Any:
-        from hpcnqs.physics import models, moves, pauli
+        from hpcnqs.physics import moves, pauli
 
-        mine = models.moves(self._problem.config)
+        mine = self._problem.moves()
         if isinstance(mine, moves.Flips):
             flips = pauli.Pauli(np.ones(len(mine.sets)), mine.sets & False, mine.sets).to_netket()
             return nk.sampler.MetropolisHamiltonian(flips.hilbert, flips)
         hilbert = nk.hilbert.Spin(0.5, self._problem.sector.sites, total_sz=sz)
         hilbert = getattr(self._own.hamiltonian, "hilbert", hilbert)
-        return nk.sampler.MetropolisExchange(hilbert, graph=nk.graph.Graph(mine.pairs.tolist()))
+        pairs = mine.sets[(mine.sets < hilbert.size).sum(axis=1) == 2, :2]
+        return nk.sampler.MetropolisExchange(hilbert, graph=nk.graph.Graph(pairs.tolist()))

@@ -14,6 +14,7 @@ from hpcnqs.errors import RunError
 from hpcnqs.physics import exact
 from hpcnqs.runner import trust
 from hpcnqs.runner.pace import Pace
+from hpcnqs.runner.problem import Problem
 from hpcnqs.runner.session import Session
 from hpcnqs.store.records import Bins, Measurement
 from hpcnqs.vmc.estimators import estimators
@@ -35,10 +36,19 @@ def measure(session: Session) -> None:
     record.measurement.fingerprints |= {
         n: op.fingerprint() for n, op in problem.observables.items()
     }
+    if is_in_another_basis(problem, record.measurement):
+        for name in problem.config.measure.observables:
+            record.measurement.bins.pop(name, None)
+        record.measurement.sign_rule = problem.sign_rule
     if problem.config.sampling.exact:
         record.measurement.bins |= _full_summation(session)
     else:
         _Sampling(session).complete()
+
+
+def is_in_another_basis(problem: Problem, measured: Measurement) -> bool:
+    """Whether the built-in observables were taken under another sign rule than today's."""
+    return bool(problem.config.measure.observables) and measured.sign_rule != problem.sign_rule
 
 
 def _chains(config: Config, trained: np.ndarray) -> np.ndarray:
@@ -57,9 +67,8 @@ def _full_summation(session: Session) -> dict[str, Bins]:
     problem, config, sector = session.problem, session.problem.config, session.problem.sector
     psi = problem.amplitudes(session.record.state)[:, None]
     H = exact.matrix(problem.hamiltonian, sector)
-    return exact.summed(
-        config.model, sector, psi, H, config.measure.observables, problem.observables
-    )
+    names, own = config.measure.observables, problem.observables
+    return exact.summed(config.model, sector, psi, H, names, own, problem.sign_rule)
 
 
 class _Sampling:
@@ -71,7 +80,9 @@ class _Sampling:
         self.wave = problem.wave(record.state)
         self.bound = problem.bound(record.state)
         self.sampler = problem.sampler(record.state, len(self.data.chains))
-        self.estimators = estimators(self.wave, self.config.model, problem.observables)
+        self.estimators = estimators(
+            self.wave, self.config.model, problem.observables, problem.sign_rule
+        )
         self._local = jax.jit(functools.partial(local_energies, self.wave, problem.hamiltonian))
         self._square = jax.jit(functools.partial(second_moment, self.wave, problem.hamiltonian))
 
@@ -132,7 +143,7 @@ class _Sampling:
         self.session.note(f"measuring again with longer chains, because {fault}")
         old, self.data = self.data, _empty(self.data.chains)
         self.data.draws, self.data.restarts = old.draws, old.restarts + 1
-        self.data.fingerprints = old.fingerprints
+        self.data.fingerprints, self.data.sign_rule = old.fingerprints, old.sign_rule
         self.session.record.measurement = self.data
 
     def _round(self, names: list[str]) -> None:

@@ -10,6 +10,7 @@ from hpcnqs.config import cost
 from hpcnqs.errors import RunError
 from hpcnqs.runner import machine
 from hpcnqs.runner.descent import Descent
+from hpcnqs.runner.guard import Guard
 from hpcnqs.runner.pace import Pace
 from hpcnqs.runner.problem import Problem
 from hpcnqs.runner.session import Session
@@ -50,7 +51,7 @@ def optimise(session: Session) -> None:
 
 
 def _reached(state: State) -> float:
-    return float(state.history["energy"][-max(1, state.step // 20) :].mean())
+    return float(state.lineage("energy")[-max(1, state.step // 20) :].mean())
 
 
 def _stages(session: Session) -> None:
@@ -71,8 +72,7 @@ def _stages(session: Session) -> None:
             into_stage = state.step - (ends[number] - lengths[number])
             if into_stage and into_stage % _RETRY_SYMMETRY == 0:
                 symmetrise(session)
-            if stepper is None or stepper.characters != state.characters:
-                stepper = stepper_for(problem, state)
+            stepper = _fitting(stepper, problem, state)
             row = _step(session, stepper)
             steps_left = (
                 np.clip(ends - state.step, 0, lengths) + len(session.record.untried) * lengths
@@ -85,26 +85,51 @@ def _stages(session: Session) -> None:
                 _detail(row, config.model.sites),
             )
             session.pause()
+        if state.fallback and session.record.measurement is None:
+            stepper = _fitting(stepper, problem, state)
+            assert isinstance(stepper, Stepper)
+            Guard(session, stepper).end_stage()
+
+
+def _fitting(
+    stepper: Stepper | Descent | None, problem: Problem, state: State
+) -> Stepper | Descent:
+    """A stepper is compiled for one projection."""
+    if stepper is not None and stepper.characters == state.characters:
+        return stepper
+    return stepper_for(problem, state)
 
 
 def _step(session: Session, stepper: Stepper | Descent) -> dict[str, Any]:
     state = session.record.state
-    for skipped in range(_ATTEMPTS):
-        applied, row = stepper.attempt()
+    guard = Guard(session, stepper) if isinstance(stepper, Stepper) else None  # L-BFGS only falls
+    while True:
+        evaluated = state.parameters
+        applied, row = _attempts(session, stepper)
         if applied:
-            row |= {"stage": state.stage, "skipped": skipped}
             break
-        session.watcher.say(f"step {state.step}: not applied, because {_cause(row)}")
-    else:
-        raise shared(RunError(f"step {state.step} failed {_ATTEMPTS} times: {_cause(row)}"))
+        if not (guard and guard.retreat("the step from here was not finite")):
+            raise shared(RunError(f"step {state.step} failed {_ATTEMPTS} times: {_cause(row)}"))
+    row |= {"stage": state.stage, "abandoned": 0}
     state.history = {name: np.append(state.history[name], row[name]) for name in HISTORY}
     state.step += 1
+    if guard:
+        guard.after_step(evaluated)
     config = session.problem.config
     asked = np.array([config.optimizer_in(n).shift for n in range(len(config.stages))])
     raised = state.history["shift"] > 2 * asked[state.history["stage"].astype(int)]
     if raised[-1] and raised.sum() <= _NOTED_SHIFTS:
         session.note(f"the factorisation failed, and needed the shift raised to {row['shift']:.0e}")
     return row
+
+
+def _attempts(session: Session, stepper: Stepper | Descent) -> tuple[bool, dict[str, Any]]:
+    for skipped in range(_ATTEMPTS):
+        applied, row = stepper.attempt()
+        if applied:
+            return True, row | {"skipped": skipped}
+        session.watcher.say(f"step {stepper.state.step}: not applied, because {_cause(row)}")
+    return False, row
 
 
 def _cause(row: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from hpcnqs.store.records import Record
 @dataclass(frozen=True)
 class Own:
     hamiltonian: Any = None  # a NetKet operator
-    module: Any = None  # a flax.linen module: spins [batch, N] → log ψ [batch]
+    module: Any = None  # a Flax module, linen or NNX: spins [batch, N] → log ψ [batch]
     observables: Mapping[str, Any] = field(default_factory=dict)  # NetKet operators by name
 
     def plan(self, request: Request, stored: Record | None) -> planning.Plan:
@@ -23,13 +23,24 @@ class Own:
                 if settings.get("name", "custom") != "custom":
                     raise InputError(f"{table}.name: leave it out or write 'custom' for your own")
                 given[table] = settings | {"name": "custom"}
-        return planning.plan(replace(request, given=given), stored, self._with_fingerprint)
+        request = replace(request, given=given)
+        if self.hamiltonian is None:
+            return planning.plan(request, stored)
+        return planning.plan(self._with_sz_and_coupling(request), stored, self._with_fingerprint)
+
+    def _with_sz_and_coupling(self, request: Request) -> Request:
+        from hpcnqs.physics import terms
+        from hpcnqs.physics.user_operator import NetKetOperator
+
+        operator = NetKetOperator(self.hamiltonian, "hamiltonian")
+        given, sector = request.given, request.given.get("sector", {})
+        if isinstance(sector, dict) and (sz := operator.fixed_sz()) is not None:
+            given = given | {"sector": {"sz": sz} | sector}
+        return replace(request, given=given, coupling=terms.coupling(operator))
 
     def _with_fingerprint(self, config: Config) -> Config:
         """Make a user's Hamiltonian part of the config, so that a changed one cannot resume."""
-        if self.hamiltonian is None:
-            return config
-        from hpcnqs.physics.operators import UserOperator
+        from hpcnqs.physics.user_operator import UserOperator
 
         operator = UserOperator(self.hamiltonian, "hamiltonian", config.model.L, config.sector.sz)
         model = config.model.model_copy(update={"fingerprint": operator.fingerprint()})

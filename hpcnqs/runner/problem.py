@@ -10,18 +10,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hpcnqs import lattice, symmetry
+from hpcnqs import symmetry
 from hpcnqs.ansatz.amplitude import SingleLayer
 from hpcnqs.ansatz.correlator import Correlator
 from hpcnqs.ansatz.network import Bound, Network, Tree
 from hpcnqs.ansatz.projection import Wave
+from hpcnqs.ansatz.rbm import RBM
+from hpcnqs.ansatz.user_module import as_linen
 from hpcnqs.ansatz.vit import ViT
 from hpcnqs.comm import Comm, shared
-from hpcnqs.config import Config, cost
+from hpcnqs.config import Config, cost, defaults
 from hpcnqs.errors import InputError, RunError
-from hpcnqs.physics import models, observables, pauli
-from hpcnqs.physics.operators import Operator, UserOperator
+from hpcnqs.physics import models, observables, pauli, terms
+from hpcnqs.physics.moves import Moves
+from hpcnqs.physics.operators import Operator
+from hpcnqs.physics.sign_rule import rotated_sites
 from hpcnqs.physics.start import Start, start
+from hpcnqs.physics.user_operator import UserOperator
 from hpcnqs.runner import machine
 from hpcnqs.runner.own import Own
 from hpcnqs.store.records import Record, State
@@ -29,7 +34,7 @@ from hpcnqs.vmc.sampler import Sampler
 from hpcnqs.vmc.shard import Shard
 
 WINDINGS = ("winding-x", "winding-y")  # among a state's characters
-_STREAMS = ("parameters", "optimise", "measure", "hidden")
+_STREAMS = ("parameters", "optimise", "measure", "hidden", "survey")
 
 
 class Problem:
@@ -43,13 +48,13 @@ class Problem:
     def module(self) -> nn.Module:
         config, ansatz = self.config, self.config.ansatz
         if ansatz.name == "custom":
-            if not isinstance(self.own.module, nn.Module):
-                raise InputError(
-                    "ansatz.name: 'custom' needs a flax.linen module, passed from Python as module="
-                )
-            return self.own.module
+            return as_linen(self.own.module)
         model, settings = config.model, ansatz.own()
         settings["dtype"] = jnp.dtype(config.precision)
+        if ansatz.name == "rbm":
+            if model.name == "ising" and model.basis == "x":
+                settings["spin_product"] = int(pauli.ground_parity(model).couplings[0])
+            return RBM(model.sites, **settings)
         if self._start.direction is not None:
             settings["direction"] = tuple(self._start.direction.tolist())
         if self._is_relu:
@@ -63,8 +68,8 @@ class Problem:
 
     @cached_property
     def _start(self) -> Start:
-        applies = self.config.ansatz.is_real and not self.config.model.conserves_sz
-        return start(self.config) if applies else Start(None)
+        sticks = self.config.ansatz.name in ("correlator", "single-layer")
+        return start(self.config) if sticks and not self.config.model.conserves_sz else Start(None)
 
     @property
     def _is_relu(self) -> bool:
@@ -90,6 +95,25 @@ class Problem:
             raise InputError("hamiltonian: it is not the operator that this run was made with")
         models.check_user_hamiltonian(operator, self.config)
         return operator
+
+    @cached_property
+    def coupling(self) -> float:
+        """The Hamiltonian's unit of energy."""
+        if isinstance(self.hamiltonian, UserOperator):
+            return terms.coupling(self.hamiltonian)
+        return defaults.coupling(self.config.model)
+
+    @cached_property
+    def sign_rule(self) -> list[int]:
+        """The sites that the Hamiltonian's basis has rotated, where an observable needs them."""
+        if isinstance(self.hamiltonian, UserOperator) and self.config.measure.observables:
+            return rotated_sites(self.hamiltonian, self.config)
+        return []
+
+    def moves(self, winding: list[int] | None = None) -> Moves:
+        if self.own.hamiltonian is not None and isinstance(self.hamiltonian, UserOperator):
+            return terms.swaps(self.hamiltonian, self.config.model.L)
+        return models.moves(self.config, winding)
 
     @cached_property
     def observables(self) -> dict[str, UserOperator]:
@@ -137,7 +161,7 @@ class Problem:
             self._networks[prior] = Network(
                 self.module,
                 self._shapes,
-                np.resize(lattice.prior_sites(config.model.L, prior), sites),
+                models.prior_sites(config.model, prior),
                 config.precision,
                 config.sampling.chunk or machine.chunk(activations, config.ansatz.layers),
                 self.sector.states if cost.has_table(config) else None,
@@ -156,7 +180,7 @@ class Problem:
     def sampler(self, state: State, chains: int) -> Sampler:
         winding, conjugation = self.winding(state), self.group(state.characters).conjugation
         if (key := (state.prior, chains, winding is None, conjugation)) not in self._samplers:
-            moves, shard = models.moves(self.config, winding), Shard(self.comm, chains)
+            moves, shard = self.moves(winding), Shard(self.comm, chains)
             self._samplers[key] = Sampler(
                 self.network(state.prior), moves, shard, self.config.sampling.power, conjugation
             )

@@ -6,7 +6,6 @@ import numpy as np
 from hpcnqs import lattice
 from hpcnqs.ansatz.grow import attention_maps
 from hpcnqs.ansatz.network import Tree, in_chunks
-from hpcnqs.physics import models
 from hpcnqs.runner.problem import Problem
 from hpcnqs.store.records import State
 from hpcnqs.vmc.sampler import Sampler
@@ -31,7 +30,7 @@ def representations(problem: Problem, state: State) -> dict[str, np.ndarray]:
     found = {"attention": attention_maps(state.parameters, config.ansatz.window > 0)}
     if count := config.measure.hidden:
         wave, shard, bound = problem.wave(state), Shard(problem.comm, count), problem.bound(state)
-        sampler = Sampler(wave.network, models.moves(config), shard, 2, wave.group.conjugation)
+        sampler = Sampler(wave.network, problem.moves(), shard, 2, wave.group.conjugation)
         chains = state.chains[np.arange(count) % len(state.chains)]
         spins, _ = sampler.advance(bound, chains, problem.key("hidden"), config.sampling.thermalise)
         mine = shard.mine(spins)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpcnqs import stats
-from hpcnqs.config import Config
+from hpcnqs.config import Config, defaults
 from hpcnqs.physics.models import DIMER_ENERGY
 from hpcnqs.store.records import Measurement, State
 
@@ -15,6 +15,7 @@ _COLLAPSED = 0.05  # effective fraction
 _FALLING, _RISEN = 3e-4, 2e-3  # of the energy
 _STUCK = 0.01  # of the floor
 _SPIN_TOLERANCE = 0.5  # a quarter of the way from a singlet to a triplet
+_ROUND_OFF = 1e-7  # of the energy
 _MIN_STEPS, _MIN_BINS = 20, 16
 
 
@@ -60,7 +61,7 @@ def mixing_faults(data: Measurement) -> list[str]:
             np.ones(len(late)),
             lambda m: m[..., 1] / m[..., 0] - m[..., 3] / m[..., 2],
         )
-        if abs(drift) > 4.5 * error + 1e-6:
+        if abs(drift) > 4.5 * error + _ROUND_OFF * abs(late[:, 1].sum() / late[:, 0].sum()):
             faults.append("the energy drifts along the chains, so they are not thermalised")
     return faults
 
@@ -77,9 +78,9 @@ def warnings(
             found.append("too few samples for an error bar; raise measure.samples")
     if results["energy"]["mean"] is None:  # one bin holds all the weight
         return found
-    found += _convergence(state.history, results["energy"])
+    found += _convergence(state, results["energy"])
     energy, lowest = results["energy"], results.get("floor") or results.get("ground_energy")
-    if lowest and energy["mean"] + 4.5 * energy["error"] < lowest["mean"] - 1e-6:
+    if lowest and energy["mean"] + 4.5 * energy["error"] < lowest["mean"] * (1 + _ROUND_OFF):
         found.append(f"the energy is below its exact bound of {lowest['mean']:.6f}")
     if config.ansatz.name == "correlator":
         found += _truncation(config, energy, results.get("floor"))
@@ -92,12 +93,12 @@ def warnings(
     return found
 
 
-def _convergence(history: Mapping[str, np.ndarray], final: Mapping[str, Any]) -> list[str]:
+def _convergence(state: State, final: Mapping[str, Any]) -> list[str]:
     """Compare the last two fifths of the last stage, and the measured energy with them."""
-    energy = history["energy"]
+    energy, stage = state.lineage("energy"), state.lineage("stage")
     if len(energy) < _MIN_STEPS:
         return [f"{len(energy)} steps are too few to tell whether the energy has converged"]
-    span = max(np.sum(history["stage"] == history["stage"][-1]) // 5, _MIN_STEPS // 2)
+    span = max(np.sum(stage == stage[-1]) // 5, _MIN_STEPS // 2)
     before, after = energy[-2 * span : -span], energy[-span:]
     fall = before.mean() - after.mean()
     noise = np.diff(energy[-2 * span :]).std() / np.sqrt(span)  # differences leave out the trend
@@ -119,9 +120,8 @@ def _truncation(
     config: Config, energy: Mapping[str, Any], floor: Mapping[str, Any] | None
 ) -> list[str]:
     order, model = config.ansatz.order, config.model
-    if floor and energy["mean"] - 3 * energy["error"] - floor["mean"] > _STUCK * max(
-        abs(floor["mean"]), 1
-    ):
+    unit = max(abs(floor["mean"]) if floor else 0, defaults.coupling(model) / 2)
+    if floor and energy["mean"] - 3 * energy["error"] - floor["mean"] > _STUCK * unit:
         return [
             f"the energy is well above its floor of {floor['mean']:.6f}; "
             "try another basis, seed or width"

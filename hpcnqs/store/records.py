@@ -7,8 +7,29 @@ import numpy as np
 
 HISTORY = (
     *("stage", "terms", "energy", "energy_error", "variance", "acceptance"),
-    *("effective_fraction", "rate", "shift", "step_length", "skipped"),
+    *("effective_fraction", "rate", "shift", "step_length", "skipped", "abandoned"),
 )
+
+
+@dataclass
+class Level:
+    """How good a state is."""
+
+    energy: float
+    error: float
+    variance: float
+
+
+@dataclass
+class Fallback:
+    """A recent good state, to go back to if the optimisation runs away."""
+
+    parameters: dict[str, Any]
+    chains: np.ndarray
+    characters: dict[str, str]
+    step: int
+    since: int  # the first step that is judged against it
+    level: Level
 
 
 @dataclass
@@ -28,6 +49,19 @@ class State:
     history: dict[str, np.ndarray] = field(
         default_factory=lambda: {k: np.zeros(0) for k in HISTORY}
     )
+    fallback: Fallback | None = None
+    caution: float = 1.0  # the factor on the rate, which going back lowers for a while
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "State":
+        tree["history"].setdefault("abandoned", np.zeros(tree["step"]))  # format 1 lacks it
+        if kept := tree.get("fallback"):
+            tree["fallback"] = Fallback(**kept | {"level": Level(**kept["level"])})
+        return cls(**tree)
+
+    def lineage(self, name: str) -> np.ndarray:
+        """A column of the history, without the steps that the run went back on."""
+        return self.history[name][self.history["abandoned"] == 0]
 
 
 @dataclass
@@ -52,6 +86,7 @@ class Measurement:
     log_scale: float = 0.0  # taken off every log w, since ψ has no norm
     bins: dict[str, Bins] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)  # of the user's own observables
+    sign_rule: list[int] = field(default_factory=list)  # the sites turned back in the built-in ones
 
 
 @dataclass
@@ -88,7 +123,8 @@ class Record:
     def from_tree(cls, tree: dict[str, Any]) -> "Record":
         if measured := tree["measurement"]:
             measured["bins"] = {name: Bins(**bins) for name, bins in measured["bins"].items()}
-        parts = {"state": State, "best": State, "measurement": Measurement, "outcome": Outcome}
-        return cls(
-            **tree | {name: part(**tree[name]) for name, part in parts.items() if tree[name]}
-        )
+            tree["measurement"] = Measurement(**measured)
+        if tree["outcome"]:
+            tree["outcome"] = Outcome(**tree["outcome"])
+        states = {name: State.from_tree(tree[name]) for name in ("state", "best") if tree[name]}
+        return cls(**tree | states)

@@ -1,7 +1,8 @@
 """Per-sample estimators of the observables. Each gives real values [sample, quantity]."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +10,8 @@ import numpy as np
 from jax import Array
 
 from hpcnqs import lattice
-from hpcnqs.ansatz.network import Bound
-from hpcnqs.ansatz.projection import Wave
+from hpcnqs.ansatz.network import Bound, log_prior
+from hpcnqs.ansatz.projection import Unrotated, Wave
 from hpcnqs.config.schema import Model
 from hpcnqs.physics import models
 from hpcnqs.physics.operators import Operator, exchanged
@@ -20,11 +21,22 @@ from hpcnqs.vmc.local import local_values, off_diagonal
 Estimator = Callable[[Bound, Array, Array, Array], Array]
 
 
-def estimators(wave: Wave, model: Model, own: Mapping[str, Operator]) -> dict[str, Estimator]:
+def estimators(
+    wave: Wave, model: Model, own: Mapping[str, Operator], sign_rule: Sequence[int] = ()
+) -> dict[str, Estimator]:
+    """The built-in ones undo the Hamiltonian's sign rule. A user's own share its basis."""
+    rotated = np.isin(np.arange(model.sites), sign_rule)
+    physical = Unrotated(wave, rotated)
+
+    def built_in(estimator: Callable[..., Array], *given: Any) -> Estimator:
+        return lambda bound, spins, log_psi, uniform: estimator(
+            physical, *given, bound, spins, log_psi + log_prior(rotated, spins), uniform
+        )
+
     found = {
-        "spin": functools.partial(spin_correlation, wave, model),
-        "plaquette": functools.partial(plaquette_correlation, wave, model),
-        "total-spin": functools.partial(total_spin, wave),
+        "spin": built_in(spin_correlation, model),
+        "plaquette": built_in(plaquette_correlation, model),
+        "total-spin": built_in(total_spin),
     } | {name: functools.partial(any_operator, wave, op) for name, op in own.items()}
     return {name: jax.jit(estimator) for name, estimator in found.items()}
 

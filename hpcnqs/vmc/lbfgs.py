@@ -56,7 +56,7 @@ def _search(summation: Summation, now: Iterate, max_step: float) -> Iterate | No
     slope = decide(lambda: float(now.gradient @ along))
     short, t, long, best = 0.0, 1.0, np.inf, None
     for _ in range(_TRIALS):
-        if not -slope * t > _SETTLED * max(abs(start.energy), 1):
+        if not -slope * t > _SETTLED * (abs(start.energy) + start.variance**0.5):
             break
         at = summation(start.theta + t * along)
         lower = at.energy < start.energy + _DECREASE * t * slope

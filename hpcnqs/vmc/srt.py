@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -47,6 +48,19 @@ def force(energies: Array, p: Array, clip: float, rows: int = 2) -> Array:
     return (
         -2 * (jnp.sqrt(p)[:, None] * jnp.stack([deviation.real, deviation.imag][:rows], 1)).ravel()
     )
+
+
+def distance(p: np.ndarray, log_before: np.ndarray, log_after: np.ndarray) -> float:
+    """The tangent of the angle between two states, from samples of the first with weights p.
+
+    To first order it is the step's length τ‖Xφ‖. It is NaN if the second state is not finite.
+    """
+    seen = p > 0
+    with np.errstate(all="ignore"):
+        change = log_after[seen] - log_before[seen]
+        ratio = np.exp(change - change.real.max())
+        mean = p[seen] @ ratio
+        return float(np.sqrt(p[seen] @ abs(ratio - mean) ** 2) / abs(mean))
 
 
 def solve(matrix: Array, vector: Array, shift: float, comm: Comm) -> tuple[Array, Array]:

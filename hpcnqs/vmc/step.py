@@ -56,6 +56,7 @@ class Step:
         )
         self._local = jax.jit(functools.partial(local_energies, wave, hamiltonian))
         self._weigh = jax.jit(self._weights_and_force)
+        self._log_psi = jax.jit(lambda bound, spins: wave(bound, spins).log_psi)
         self._jacobian = jax.jit(functools.partial(jacobian, wave))
         self._mean = jax.jit(lambda parts: comm.sum(sum(parts[1:], parts[0])))
         self._matrix = (
@@ -74,14 +75,25 @@ class Step:
         rate: float,
         timer: Timer = untimed,
     ) -> tuple[srt.Update, dict[str, Array]]:
-        local = self.shard.map(self._local, bound, spins)
-        p, f, summary = timer("local_energy", self._weigh(local))
+        local, p, f, summary = timer("local_energy", self.weigh(bound, spins))
         O, means = zip(
             *self.shard.by_part(self._jacobian, bound, spins, local.shares, p), strict=True
         )
         X = timer("jacobian", gram.Rows(list(O), self._mean(means), p))
         matrix = timer("gram", self._matrix(X))
         return timer("solve", self._update(X, matrix, f, theta, phi, rate)), summary
+
+    def weigh(self, bound: Bound, spins: np.ndarray) -> tuple[Local, Array, Array, dict[str, Any]]:
+        local = self.shard.map(self._local, bound, spins)
+        p, f, summary = self._weigh(local)
+        return local, p, f, summary | {"p": p, "log_psi": local.log_psi}
+
+    def distance(self, moved: Bound, spins: np.ndarray, summary: dict[str, Any]) -> float:
+        """From the state that `summary` tells of to another, on its samples. Alike on all ranks."""
+        shard = self.shard
+        mine = summary["p"], summary["log_psi"], shard.map(self._log_psi, moved, spins)
+        p, before, after = map(shard.everyone, mine)
+        return shard.comm.on_root(lambda: srt.distance(p, before, after))
 
     def _weights_and_force(self, local: Local) -> tuple[Array, Array, dict[str, Array]]:
         """This rank's share of p, f for the rows of all ranks, and the step's figures."""

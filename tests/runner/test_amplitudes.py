@@ -197,7 +197,8 @@ def test_relu_samples_a_lattice_too_large_to_sum(tmp_path):
 
 def test_a_run_far_from_its_floor_or_without_one_says_so():
     energy = {"mean": -10.0, "error": 0.0}
-    small, large = (resolve(read({"model": {"name": "ising", "L": L}})) for L in (4, 7))
+    named = ["ansatz.name=correlator"]
+    small, large = (resolve(read({"model": {"name": "ising", "L": L}}, named)) for L in (4, 7))
     assert "above its floor" in trust._truncation(small, energy, {"mean": -12.0})[0]
     assert trust._truncation(small, energy, {"mean": -10.05}) == []
     assert "cannot hold an ordered state" in trust._truncation(large, energy, None)[0]
@@ -213,4 +214,4 @@ def test_defaults_keep_a_networks_parity_and_suit_the_size():
     names = [
         config("ising", L, **keys).ansatz.name for L, keys in [(4, {}), (6, {}), (6, {"order": 4})]
     ]
-    assert names == ["correlator", "vit", "correlator"]
+    assert names == ["rbm", "vit", "correlator"]

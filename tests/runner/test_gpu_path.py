@@ -40,7 +40,7 @@ def test_the_step_lowers_for_cuda_with_no_call_to_the_host_and_no_tf32(monkeypat
     as_on(monkeypatch, "gpu")
     changes = {"model.L": 6, "precision": "float32"}
     problem, state = support.problem_and_state(changes, {"rotation": "1"})
-    given = state.phi, state.phi, state.chains, jax.random.key(0), 0.1
+    given = problem.bound(state), state.phi, state.phi, state.chains, jax.random.key(0), 0.1
     traced = Stepper(problem, state)._whole.trace(*given)
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "callback" not in program

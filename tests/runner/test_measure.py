@@ -59,6 +59,7 @@ def sound(undisturbed):
     record = Folder(undisturbed).newest()[0]
     noise = np.random.default_rng(0).normal(size=200)
     record.state.history = {"energy": -7.4 + 0.01 * noise, "stage": np.ones(200)}
+    record.state.history["abandoned"] = np.zeros(200)
     results = {"energy_per_site": {"mean": -0.46, "error": 1e-4}}
     results["energy"] = {"mean": -7.4, "error": 1e-3}
     results["total_spin_squared"] = {"mean": 0.1, "error": 0.01}

@@ -79,7 +79,7 @@ def test_a_hamiltonian_of_another_sz_is_refused(tmp_path):
     nk = netket()
     triplet = nk.operator.Heisenberg(nk.hilbert.Spin(0.5, 16, total_sz=1), nk.graph.Square(4))
     with pytest.raises(hpcnqs.InputError, match=r"excludes sector\.sz = 0"):
-        support.run(tmp_path, OWN, hamiltonian=triplet)
+        support.run(tmp_path, OWN | {"sector.sz": 0}, hamiltonian=triplet)
 
 
 @pytest.mark.parametrize(

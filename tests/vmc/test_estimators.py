@@ -9,7 +9,8 @@ import scipy.sparse.linalg
 from hpcnqs.ansatz.network import Network
 from hpcnqs.ansatz.projection import Wave
 from hpcnqs.physics import exact, observables
-from hpcnqs.physics.operators import UserOperator, netket
+from hpcnqs.physics.operators import netket
+from hpcnqs.physics.user_operator import UserOperator
 from hpcnqs.store.records import Bins
 from hpcnqs.vmc.estimators import estimators
 from hpcnqs.vmc.step import local_energies

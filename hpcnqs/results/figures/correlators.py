@@ -19,7 +19,7 @@ _SMALLEST_ERROR = 1e-8  # that the logarithmic axis shows
 
 def _label(run: Stored) -> str:
     ansatz, support = run.summary["config"]["ansatz"], run.row.values.get("support")
-    name = {"vit": "ViT", "single-layer": ansatz.get("activation")}.get(
+    name = {"vit": "ViT", "rbm": "RBM", "single-layer": ansatz.get("activation")}.get(
         ansatz["name"], "own network"
     )
     if ansatz["name"] == "correlator":
