@@ -1,25 +1,119 @@
-"""Files that are whole or absent, and that show any later damage."""
+"""Files that are whole or absent, and that show any later damage.
 
+Every call here repeats after a passing error, and none takes an error for an absent file.
+"""
+
+import contextlib
+import errno
 import hashlib
 import io
 import json
 import os
+import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from stat import S_ISDIR
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
 
-from hpcnqs.errors import DamagedFileError, InputError
+from hpcnqs.errors import DamagedFileError, HpcnqsError, InputError, RunError, transient
+
+T = TypeVar("T")
 
 FORMAT_VERSION = 1
 _USER_BLOCK = 512  # HDF5 skips these bytes, so they can hold the checksum of all the others
+PAUSES = (0.1, 0.5, 2.0, 5.0)  # seconds between the tries of a file call
+_LASTING = {
+    *(errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP, errno.ENAMETOOLONG),
+    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL),
+    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
+}
+_ABSENT = (FileNotFoundError, NotADirectoryError, ValueError)  # the last for an impossible name
+
+
+def is_passing(error: OSError) -> bool:
+    """Whether it may go away by itself, as EIO and ESTALE do on a cluster's file system."""
+    return error.errno not in _LASTING
+
+
+def patiently(call: Callable[[], T]) -> T:
+    """Make a file call, which must be safe to repeat, until a passing error has passed."""
+    for pause in PAUSES:
+        try:
+            return call()
+        except OSError as error:
+            if not is_passing(error):
+                raise
+        time.sleep(pause)
+    return call()
+
+
+@contextlib.contextmanager
+def explaining(failure: str, lasting: type[HpcnqsError] = InputError) -> Iterator[None]:
+    """Turn an OSError into a message. A passing one is no fault of the input, and requeues."""
+    try:
+        yield
+    except OSError as error:
+        message = f"{failure}: {error.strerror}"
+        raise (transient(RunError(message)) if is_passing(error) else lasting(message)) from None
+
+
+def stat(path: Path) -> os.stat_result | None:
+    """None only if nothing is there. pathlib's own checks also take some errors for absence."""
+    try:
+        return patiently(path.stat)
+    except _ABSENT:
+        return None
+
+
+def exists(path: Path) -> bool:
+    return stat(path) is not None
+
+
+def is_folder(path: Path) -> bool:
+    found = stat(path)
+    return found is not None and S_ISDIR(found.st_mode)
+
+
+def listing(folder: Path, pattern: str = "*") -> list[Path]:
+    """The matching entries, sorted. Unlike `Path.glob`, it raises if the folder cannot be read."""
+    try:
+        entries = patiently(lambda: list(folder.iterdir()))
+    except _ABSENT:
+        return []
+    return sorted(entry for entry in entries if fnmatchcase(entry.name, pattern))
+
+
+def read_bytes(path: Path) -> bytes:
+    return patiently(path.read_bytes)
+
+
+def read_if_there(path: Path) -> bytes | None:
+    try:
+        return read_bytes(path)
+    except _ABSENT:
+        return None
+
+
+def make_folder(path: Path) -> None:
+    patiently(lambda: path.mkdir(parents=True, exist_ok=True))
+
+
+def remove(path: Path) -> None:
+    patiently(lambda: path.unlink(missing_ok=True))
 
 
 def replace(path: Path, content: bytes, durable: bool = True) -> None:
     """Put content under a name in one step. A failure leaves the old file as it was."""
+    # From the start each time: after a failed fsync, a second one succeeds without the data.
+    patiently(lambda: _replace(path, content, durable))
+
+
+def _replace(path: Path, content: bytes, durable: bool) -> None:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
@@ -29,7 +123,8 @@ def replace(path: Path, content: bytes, durable: bool = True) -> None:
                 os.fsync(file.fileno())
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # it would hide the error that matters
+            partial.unlink()
     if durable:
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -48,7 +143,7 @@ def _seal(checksum: str) -> bytes:
 
 def seal_of(path: Path) -> str | None:
     """The checksum of a whole file, and None for a damaged one."""
-    checksum = _checksum(content := path.read_bytes())
+    checksum = _checksum(content := read_bytes(path))
     return checksum if content[:_USER_BLOCK] == _seal(checksum) else None
 
 
@@ -78,7 +173,7 @@ def _put(group: h5py.Group, tree: Mapping[str, Any]) -> None:
 
 
 def read(path: Path) -> dict[str, Any]:
-    content = path.read_bytes()
+    content = read_bytes(path)
     if content[:_USER_BLOCK] != _seal(_checksum(content)):
         raise DamagedFileError(f"{path} is damaged: it does not match its checksum")
     with h5py.File(io.BytesIO(content), "r") as file:
@@ -99,11 +194,11 @@ def write_json(path: Path, tree: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    with explaining(f"cannot read {path}"):
+        content = read_bytes(path)
     try:
-        tree = json.loads(path.read_bytes())
+        tree = json.loads(content)
         _check_version(path, tree["format_version"])
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError):
         raise DamagedFileError(f"{path} is damaged. Delete it; the runs do not need it.") from None
     return tree

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from hpcnqs.errors import DamagedFileError, InputError
-from hpcnqs.store import digest
+from hpcnqs.errors import DamagedFileError, HpcnqsError, InputError
+from hpcnqs.store import digest, files
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
 
@@ -25,15 +25,21 @@ def summarise(folder: Folder) -> tuple[dict[str, Any], Record | None]:
     return _with_status(summary, running, status), record
 
 
-def glance(folder: Folder) -> dict[str, Any]:
-    """The same, quickly. A folder without a run is pending, and an unreadable one has failed."""
-    try:
+def quick_summary(folder: Folder) -> dict[str, Any]:
+    """The same, quickly. A folder without a run is pending, and an unreadable one raises."""
+    with files.explaining(f"cannot read {folder.path}"):
         running, status = folder.is_running(), folder.status()
         summary = digest.read(folder.path, folder.saved())
-        if summary and (summary["results"] or not folder.result.exists()):
+        if summary and (summary["results"] or not files.exists(folder.result)):
             return _with_status(summary, running, status)
         return summarise(folder)[0] if folder.exists() else digest.describe(None)
-    except (InputError, OSError) as error:
+
+
+def glance(folder: Folder) -> dict[str, Any]:
+    """For showing only, since an unreadable run has no results here. Decide by `quick_summary`."""
+    try:
+        return quick_summary(folder)
+    except HpcnqsError as error:
         return digest.describe(None) | {"state": "failed", "reason": str(error)}
 
 
