@@ -10,6 +10,7 @@ from hpcnqs.cluster import requeue
 from hpcnqs.cluster.batch import Batch, Slot
 from hpcnqs.errors import HpcnqsError, Stopped, say
 from hpcnqs.runner.stop import Stop
+from hpcnqs.store import files
 
 
 def run(folder: str, number: int) -> None:
@@ -37,8 +38,9 @@ def _run(slot: Slot, stop: Stop) -> None:
 
 
 def _begin(slot: Slot) -> None:
-    if slot.batch.cancelled.exists():
-        raise Stopped(f"cancelled before it began ({slot.batch.cancelled})")
+    with files.explaining(f"cannot read {slot.batch.path}"):
+        if files.exists(slot.batch.cancelled):
+            raise Stopped(f"cancelled before it began ({slot.batch.cancelled})")
     slot.write("said", phase="running")
     say(f"starting on {launcher.detect().tasks} rank(s), for {slot.task.name}")
 

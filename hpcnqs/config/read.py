@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from hpcnqs.errors import InputError
+from hpcnqs.retry import explaining, patiently
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 _CAPITALS = {"l": "L", "j": "J", "j2": "J2"}
@@ -51,10 +52,9 @@ def overridden(request: Request, settings: Iterable[tuple[str, Any]]) -> Request
 
 def load(path: Path) -> dict[str, Any]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with explaining(f"cannot read {path}"):
+            text = patiently(lambda: path.read_text(encoding="utf-8-sig"))
         return _plain(tomllib.loads(text))
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:

@@ -82,9 +82,8 @@ def write(record: Record, path: Path, seal: str, saved: Sequence[Path]) -> None:
         "beside": [each.name for each in saved],
         "summary": describe(record),
     }
-    with contextlib.suppress(OSError):
-        text = as_json(content | {"sha256": _checksum(content)})
-        files.replace(path.with_name(NAME), text.encode(), durable=False)
+    text = as_json(content | {"sha256": _checksum(content)})
+    files.replace(path.with_name(NAME), text.encode(), durable=False)
 
 
 def read(folder: Path, saved: Sequence[Path]) -> dict[str, Any] | None:

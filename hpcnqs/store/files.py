@@ -4,62 +4,26 @@ Every call here repeats after a passing error, and none takes an error for an ab
 """
 
 import contextlib
-import errno
 import hashlib
 import io
 import json
 import os
-import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from stat import S_ISDIR
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 import numpy as np
 
-from hpcnqs.errors import DamagedFileError, HpcnqsError, InputError, RunError, transient
-
-T = TypeVar("T")
+from hpcnqs.errors import DamagedFileError, InputError
+from hpcnqs.retry import explaining, patiently
 
 FORMAT_VERSION = 1
 _USER_BLOCK = 512  # HDF5 skips these bytes, so they can hold the checksum of all the others
-PAUSES = (0.1, 0.5, 2.0, 5.0)  # seconds between the tries of a file call
-_LASTING = {
-    *(errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.ELOOP, errno.ENAMETOOLONG),
-    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.EINVAL),
-    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG),
-}
 _ABSENT = (FileNotFoundError, NotADirectoryError, ValueError)  # the last for an impossible name
-
-
-def is_passing(error: OSError) -> bool:
-    """Whether it may go away by itself, as EIO and ESTALE do on a cluster's file system."""
-    return error.errno not in _LASTING
-
-
-def patiently(call: Callable[[], T]) -> T:
-    """Make a file call, which must be safe to repeat, until a passing error has passed."""
-    for pause in PAUSES:
-        try:
-            return call()
-        except OSError as error:
-            if not is_passing(error):
-                raise
-        time.sleep(pause)
-    return call()
-
-
-@contextlib.contextmanager
-def explaining(failure: str, lasting: type[HpcnqsError] = InputError) -> Iterator[None]:
-    """Turn an OSError into a message. A passing one is no fault of the input, and requeues."""
-    try:
-        yield
-    except OSError as error:
-        message = f"{failure}: {error.strerror}"
-        raise (transient(RunError(message)) if is_passing(error) else lasting(message)) from None
 
 
 def stat(path: Path) -> os.stat_result | None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hpcnqs.errors import DamagedFileError, InputError, RunError
+from hpcnqs.errors import DamagedFileError, HpcnqsError, RunError
 from hpcnqs.store import digest, files, lock
 from hpcnqs.store.records import Record
 
@@ -21,23 +21,28 @@ class Folder:
         self.status_file = self.path / "status.json"
         self._lock = lock.Lock(self.path / "lock")
 
+    def _reading(self) -> contextlib.AbstractContextManager[None]:
+        return files.explaining(f"cannot read {self.path}")
+
     def checkpoints(self) -> dict[int, Path]:
         """By serial number, newest first."""
-        names = (re.fullmatch(r"checkpoint-(\d+)\.h5", p.name) for p in self.path.glob("*.h5"))
+        with self._reading():
+            entries = files.listing(self.path)
+        names = (re.fullmatch(r"checkpoint-(\d+)\.h5", entry.name) for entry in entries)
         return dict(sorted(((int(n[1]), self.path / n[0]) for n in names if n), reverse=True))
 
     def saved(self) -> list[Path]:
-        return [*[self.result] * self.result.exists(), *self.checkpoints().values()]
+        with self._reading():
+            result = [self.result] if files.exists(self.result) else []
+        return [*result, *self.checkpoints().values()]
 
     def newest(self) -> tuple[Record | None, list[str]]:
         """The latest whole record, and a note on each damaged file that it stands in for."""
-        try:
+        with self._reading():
             try:
                 return self._newest()
             except FileNotFoundError:  # a live run has just replaced the checkpoint
                 return self._newest()
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}") from None
 
     def _newest(self) -> tuple[Record | None, list[str]]:
         damaged: list[str] = []
@@ -49,7 +54,7 @@ class Folder:
                 damaged.append(path.name)
                 return None
 
-        record = opened(self.result) if self.result.exists() else None
+        record = opened(self.result) if files.exists(self.result) else None
         for serial, path in self.checkpoints().items():
             if record is not None and record.serial >= serial:
                 break
@@ -64,30 +69,29 @@ class Folder:
 
     def last_result(self) -> Record | None:
         """It stays while the run is extended or measured further."""
-        with contextlib.suppress(OSError, DamagedFileError):
-            return Record.from_tree(files.read(self.result))
+        with self._reading(), contextlib.suppress(DamagedFileError):
+            if files.exists(self.result):
+                return Record.from_tree(files.read(self.result))
         return None
 
     def is_running(self) -> bool:
-        return lock.is_held(self._lock.path)
+        with self._reading():
+            return lock.is_held(self._lock.path)
 
     def exists(self) -> bool:
-        try:
-            return self._lock.path.exists() or self.status_file.exists() or bool(self.saved())
-        except OSError as error:
-            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+        with self._reading():
+            begun = files.exists(self._lock.path) or files.exists(self.status_file)
+        return begun or bool(self.saved())
 
     @contextlib.contextmanager
     def claimed(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
-            try:
-                self.path.mkdir(parents=True, exist_ok=True)
+            with files.explaining(f"cannot use {self.path} as a folder"):
+                files.make_folder(self.path)
                 stack.enter_context(self._lock.held())
-            except OSError as error:
-                raise InputError(f"cannot use {self.path} as a folder: {error.strerror}") from None
-            for name in ("checkpoint-*", self.result.name, self.status_file.name, digest.NAME):
-                for partial in self.path.glob(f".{name}.*.partial"):
-                    partial.unlink(missing_ok=True)
+                for name in ("checkpoint-*", self.result.name, self.status_file.name, digest.NAME):
+                    for partial in files.listing(self.path, f".{name}.*.partial"):
+                        files.remove(partial)
             yield
 
     def save(self, record: Record) -> None:
@@ -105,15 +109,17 @@ class Folder:
             self._lock.check()
             seal = files.write(path, record.to_tree())
             for each in superseded:
-                each.unlink(missing_ok=True)
-            digest.write(record, path, seal, self.saved())
+                files.remove(each)
         except OSError as error:
             failure = RunError(
                 f"cannot write {path}: {error.strerror}. Everything saved before is whole; "
                 "run again to resume."
             )
+            # The folder was writable when it was claimed, so even a refusal may pass.
             failure.transient = error.errno not in (errno.ENOSPC, errno.EDQUOT)
             raise failure from None
+        with contextlib.suppress(OSError, HpcnqsError):  # readers notice an outdated digest
+            digest.write(record, path, seal, self.saved())
 
     def report(self, **status: Any) -> None:
         """Tell readers what is going on. Nothing depends on it, so a failure stops nothing."""
@@ -121,7 +127,9 @@ class Folder:
             files.replace(self.status_file, json.dumps(status).encode(), durable=False)
 
     def status(self) -> dict[str, Any]:
+        with self._reading():
+            content = files.read_if_there(self.status_file)
         try:
-            return json.loads(self.status_file.read_text())
-        except (OSError, ValueError):
+            return json.loads(content or "{}")
+        except ValueError:  # it is not synced, so a node's crash may garble it
             return {}

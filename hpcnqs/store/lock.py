@@ -16,9 +16,11 @@ from pathlib import Path
 from typing import IO
 
 from hpcnqs.errors import HpcnqsError, InputError, transient
+from hpcnqs.store import files
 
 BEAT_SECONDS = 5.0
 _SILENT_BEATS = 6  # after which a holder on another host counts as dead
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, 524)  # the last from Cray's DVS
 
 
 def _flock(file: IO[str], mode: int) -> bool | None:
@@ -28,7 +30,7 @@ def _flock(file: IO[str], mode: int) -> bool | None:
     except BlockingIOError:
         return False
     except OSError as error:
-        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+        if error.errno not in _NO_LOCKS:
             raise
         return None
     return True
@@ -40,8 +42,10 @@ def _beyond_flock(signature: str, granted: bool | None) -> bool:
 
 
 def is_held(path: Path) -> bool:
-    if not path.exists():
-        return False
+    return files.exists(path) and files.patiently(lambda: _is_held(path))
+
+
+def _is_held(path: Path) -> bool:
     with path.open() as file:
         granted = _flock(file, fcntl.LOCK_SH)
         recent = time.time() - path.stat().st_mtime < _SILENT_BEATS * BEAT_SECONDS
@@ -54,8 +58,8 @@ class Lock:
         self.path, self._patience = path, patience
         self.signature = f"process {os.getpid()} on {socket.gethostname()}"
 
-    def _busy(self) -> HpcnqsError:
-        holder = self.path.read_text() or "another process"
+    def _busy(self, signature: str) -> HpcnqsError:
+        holder = signature or "another process"
         return transient(
             InputError(f"{self.path.parent} is in use by {holder}. Stop it, or change --out.")
         )
@@ -64,20 +68,29 @@ class Lock:
         deadline = time.monotonic() + self._patience
         while (granted := _flock(file, fcntl.LOCK_EX)) is False:
             if time.monotonic() > deadline:
-                raise self._busy()
+                raise self._busy(self.path.read_text())
             time.sleep(0.05)
         if _beyond_flock(self.path.read_text(), granted):
             # Watch for a beat and ignore its age: the clocks of two hosts may disagree.
             seen = self.path.stat().st_mtime_ns
             for _ in range(_SILENT_BEATS):
                 time.sleep(BEAT_SECONDS)
-                if self.path.read_text() and self.path.stat().st_mtime_ns != seen:
-                    raise self._busy()
+                if (holder := self.path.read_text()) and self.path.stat().st_mtime_ns != seen:
+                    raise self._busy(holder)
+
+    def _take(self) -> IO[str]:
+        """The locked and signed file. Each try opens it anew, since a stale handle stays stale."""
+        with contextlib.ExitStack() as on_failure:
+            file = on_failure.enter_context(self.path.open("a+"))
+            self._acquire(file)
+            self.path.write_text(self.signature)
+            on_failure.pop_all()
+        return file
 
     def check(self) -> None:
         """Raise if another process has taken the folder over."""
-        if self.path.read_text() != self.signature:
-            raise self._busy()
+        if (holder := files.patiently(self.path.read_text)) != self.signature:
+            raise self._busy(holder)
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -88,14 +101,13 @@ class Lock:
                 with contextlib.suppress(OSError):
                     os.utime(self.path)
 
-        with self.path.open("a+") as file:
-            self._acquire(file)
-            self.path.write_text(self.signature)
+        file = files.patiently(self._take)
+        try:
             threading.Thread(target=beat, daemon=True).start()
-            try:
-                yield
-            finally:
-                released.set()
-                with contextlib.suppress(OSError, InputError):
-                    self.check()
-                    file.truncate(0)
+            yield
+        finally:
+            released.set()
+            # A signature left behind only makes the next holder wait.
+            with contextlib.suppress(OSError, InputError), file:
+                self.check()
+                file.truncate(0)
