@@ -117,13 +117,17 @@ def write(path: Path, tree: Mapping[str, Any]) -> str:
     The file is built in memory, so the HDF5 library never meets a full disk or a lock.
     Returns its checksum.
     """
+    checksum = _checksum(content := _to_hdf5(tree))
+    replace(path, _seal(checksum) + content[_USER_BLOCK:])
+    return checksum
+
+
+def _to_hdf5(tree: Mapping[str, Any]) -> bytes:
     image = io.BytesIO()
     with h5py.File(image, "w", userblock_size=_USER_BLOCK, libver="v110", track_order=True) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         _put(file, tree)
-    checksum = _checksum(content := image.getvalue())
-    replace(path, _seal(checksum) + content[_USER_BLOCK:])
-    return checksum
+    return image.getvalue()
 
 
 def _put(group: h5py.Group, tree: Mapping[str, Any]) -> None:
@@ -140,6 +144,10 @@ def read(path: Path) -> dict[str, Any]:
     content = read_bytes(path)
     if content[:_USER_BLOCK] != _seal(_checksum(content)):
         raise DamagedFileError(f"{path} is damaged: it does not match its checksum")
+    return _from_hdf5(path, content)
+
+
+def _from_hdf5(path: Path, content: bytes) -> dict[str, Any]:
     with h5py.File(io.BytesIO(content), "r") as file:
         _check_version(path, file.attrs["format_version"])
         return _get(file)

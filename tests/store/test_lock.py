@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import os
 import threading
 
@@ -45,3 +47,14 @@ def test_a_silent_holder_is_replaced_and_a_replaced_one_notices(path):
         with pytest.raises(InputError, match="another-node"):
             mine.check()
     assert path.read_text() == ELSEWHERE
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, 524], ids=["Lustre", "Cray DVS"])
+def test_the_signature_stands_in_where_flock_is_refused(path, monkeypatch, number):
+    def refusing(file, mode):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr(fcntl, "flock", refusing)
+    with lock.Lock(path).held():
+        assert lock.is_held(path)
+    assert not lock.is_held(path)
