@@ -1,12 +1,16 @@
 """Decide what a request means for a folder: a new run, a grown one, or one to continue."""
 
+import functools
+import operator
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hpcnqs.config import Config, Request, compare, defaults, resolve
+from hpcnqs.config import Config, Request, checks, compare, defaults, resolve
+from hpcnqs.config.read import assign
+from hpcnqs.config.resolve import validate
 from hpcnqs.errors import InputError
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
@@ -29,16 +33,16 @@ def plan(
     given = compare.given_keys(request)
     if stored is not None:
         try:
-            config = resolve(request, compare.former_defaults(stored.config, stored.given))
+            planned = as_begun(request, compare.current(stored.config), stored.given)
         except InputError:  # they may only not fit another calculation, whose difference is next
-            config = resolve(request)
-        return Plan(_continuing(stored, mark(config)), given)
+            planned = Plan(_effective(request), given)
+        return replace(planned, config=_continuing(stored, mark(planned.config)))
     start = request.given.get("start")
     if not isinstance(start, dict) or not isinstance(start.get("run"), str):
-        return Plan(mark(resolve(request)), given)
+        return Plan(mark(_effective(request)), given)
     path = request.base / os.path.expanduser(start["run"])  # noqa: PTH111  (never raises)
     source = _source(path)
-    planned = grown(request, source.config)
+    planned = grown(request, Config.model_validate(source.config))
     if (prior := planned.config.ansatz.prior) not in ("auto", source.state.prior):
         raise InputError(
             f"start.run: the state of {start['run']} does not fit ansatz.prior = {prior}. "
@@ -47,19 +51,56 @@ def plan(
     return replace(planned, config=mark(planned.config), source=source, source_path=path.resolve())
 
 
-def grown(request: Request, old: dict[str, Any]) -> Plan:
+def as_begun(request: Request, old: dict[str, Any], old_given: list[str]) -> Plan:
+    """A request with the defaults that the calculation `old` began with."""
+    former = compare.former_defaults(old, old_given)
+    config = _effective(request, former, {k: v for k, v in old.items() if k != "sector"})
+    # A default that is only spelled out stays one, and so outlasts the line that spelled it.
+    asked = compare.flatten(request.given)
+    repeated = {key for key in asked.keys() & former.keys() if asked[key] == former[key]}
+    repeated |= request.stage_settings.keys() - old_given
+    given = compare.given_keys(request)
+    return Plan(config, given if request.chosen else [k for k in given if k not in repeated])
+
+
+def grown(request: Request, old: Config) -> Plan:
     """For a run that grows from one with the effective config `old`."""
-    ansatz = {k: v for k, v in old["ansatz"].items() if k not in ("window", "prior")}
-    config = resolve(request, {"ansatz": ansatz})
-    if old["model"]["L"] == config.model.L and "window" in old["ansatz"]:
-        config = resolve(request, {"ansatz": ansatz | {"window": old["ansatz"]["window"]}})
-    _check_growth(config, Config.model_validate(old))
+    ansatz = {"name": old.ansatz.name, "prior": old.ansatz.prior, **old.ansatz.own()}
+    inherited = {f"ansatz.{key}": value for key, value in ansatz.items() if key != "prior"}
+    if compare.flatten(request.given).get("model.L") != old.model.L:
+        inherited.pop("ansatz.window", None)
+    config = _effective(request, inherited, {"ansatz": ansatz})
+    check_growth(config, old)
     return Plan(config, compare.given_keys(request))
 
 
+def _effective(
+    request: Request, inherited: dict[str, Any] | None = None, old: dict[str, Any] | None = None
+) -> Config:
+    """`inherited` stands in for defaults, by dotted key. The tables in `old` gain no default."""
+    if request.chosen:  # it is effective already
+        checks.config(config := validate(Config, request.given))
+        return config
+    below: dict[str, Any] = {}
+    for key, value in (inherited or {}).items():
+        assign(below, key, value)
+    config = resolve(request, below)
+    if not old:
+        return config
+    # A key that the stored calculation lacks came later, and today's default would change it.
+    tree = config.as_dict()
+    later = compare.flatten({name: tree[name] for name in old}).keys() - compare.flatten(old).keys()
+    if not later:
+        return config
+    for key in later - compare.flatten(request.given).keys():
+        *tables, name = key.split(".")
+        del functools.reduce(operator.getitem, tables, tree)[name]
+    return validate(Config, tree)
+
+
 def is_complete(config: Config, stored: Record) -> bool:
-    asked = config.as_dict()
-    return bool(stored.outcome) and all(asked[t] == stored.config[t] for t in ("stages", "measure"))
+    done = Config.model_validate(stored.config)
+    return bool(stored.outcome) and (config.stages, config.measure) == (done.stages, done.measure)
 
 
 def _continuing(stored: Record, asked: Config) -> Config:
@@ -101,7 +142,7 @@ def _keeps_projection(config: Config, old: Config) -> bool:
     return mine == (old.model.L, old.sector, old.generators(), True)
 
 
-def _check_growth(config: Config, old: Config) -> None:
+def check_growth(config: Config, old: Config) -> None:
     faults = [
         f"ansatz.{key} = {getattr(config.ansatz, key)}. Valid choice: {getattr(old.ansatz, key)}"
         for key in ("name", *old.ansatz.own())

@@ -5,7 +5,6 @@ edited script submitted by hand is tracked like any other.
 """
 
 import contextlib
-import itertools
 import json
 import secrets
 from collections.abc import Sequence
@@ -17,7 +16,7 @@ from typing import Any, NamedTuple
 from hpcnqs.cluster import slurm
 from hpcnqs.cluster.tasks import Task
 from hpcnqs.store import files
-from hpcnqs.store.campaign import Campaign
+from hpcnqs.store.campaign import Campaign, batch_number
 
 
 class Batch:
@@ -29,7 +28,7 @@ class Batch:
     @classmethod
     def create(cls, campaign: Campaign, tasks: Sequence[Task]) -> "Batch":
         # With a random part, so that jobs left from a deleted sweep never find these tasks.
-        number = max(map(_number, campaign.path.glob("jobs/[0-9]*-*")), default=0) + 1
+        number = max(map(batch_number, campaign.batches()), default=0) + 1
         batch = cls(campaign.path / "jobs" / f"{number:04d}-{secrets.token_hex(2)}")
         batch.path.mkdir(parents=True)
         files.write_json(batch.path / "tasks.json", {"tasks": [asdict(task) for task in tasks]})
@@ -73,13 +72,8 @@ class Submitted(NamedTuple):
         return self.job is not None and self.job.live
 
 
-def _number(folder: Path) -> int:
-    return int("".join(itertools.takewhile(str.isdecimal, folder.name)))
-
-
 def batches(campaign: Campaign) -> list[Batch]:
-    found = [file.parent for file in campaign.path.glob("jobs/[0-9]*-*/tasks.json")]
-    return [Batch(path) for path in sorted(found, key=_number)]
+    return [Batch(path) for path in campaign.batches()]
 
 
 def queue(among: Sequence[Batch]) -> list[Submitted]:

@@ -1,19 +1,21 @@
 """The runs that a config asks of a sweep's folder, each checked and frozen."""
 
 import contextlib
-from collections.abc import Collection
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from hpcnqs import planning
+from hpcnqs.cluster.listed import Listed
 from hpcnqs.config import Config, Request, compare, sweep
 from hpcnqs.config.read import overridden
 from hpcnqs.errors import InputError
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.digest import describe
 from hpcnqs.store.folder import Folder
-from hpcnqs.store.summary import glance
+from hpcnqs.store.summary import quick_summary
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Task:
         return Request(self.config, base=Path(self.base), chosen=tuple(self.given))
 
     def entry(self) -> dict[str, Any]:
-        return {"config": self.config, "after": self.after}
+        return {"config": self.config, "given": self.given, "after": self.after}
 
 
 def progress(summary: dict[str, Any]) -> list[int]:
@@ -57,7 +59,7 @@ def tasks(request: Request, campaign: Campaign | None) -> list[Task]:
 
 
 def check_unchanged(queued: Task, asked: Task) -> None:
-    old, new = (_essence(task.config, task.after) for task in (queued, asked))
+    old, new = (compare.essence(compare.current(t.config), t.after) for t in (queued, asked))
     if changed := [key for key in old | new if old.get(key) != new.get(key)]:
         raise InputError(
             f"{queued.name} is queued with {changed[0]} = {old.get(changed[0])}, and the config "
@@ -65,43 +67,52 @@ def check_unchanged(queued: Task, asked: Task) -> None:
         )
 
 
-def _essence(config: dict[str, Any], after: str | None, swept: Collection[str] = ()) -> dict:
-    """A config without what a run may change as it goes on, unless that tells points apart."""
-    loose = [*compare.FREE, *["start."] * bool(after)]
-    if not any(key.startswith("stages") for key in swept):
-        loose += [f"stages.{len(config['stages']) - 1}.steps", "optimizer.rate.steps"]
-    return {
-        key: value
-        for key, value in compare.comparable(config).items()
-        if not key.startswith(tuple(loose)) or f"{key}.".startswith(tuple(f"{k}." for k in swept))
-    }
-
-
 class _Planner:
     def __init__(self, campaign: Campaign | None, points: list[sweep.Point]) -> None:
         self.campaign, self.tasks = campaign, dict[str, Task]()
-        self.listed = campaign.points() if campaign else {}
+        self.names = {point.name for point in points}
         self.swept = {key for point in points for key in point.keys}
-        # A further axis renames every point, so those already here are known by their configs.
-        names = {point.name for point in points}
-        self.known = {
-            self._identity(**entry): name
-            for name, entry in self.listed.items()
-            if campaign and (name not in names or campaign.folder(name).exists())
-        }
-
-    def _identity(self, config: dict[str, Any], after: str | None) -> str:
-        return repr(sorted(_essence(config, after, self.swept).items()))
+        self.listed = Listed(campaign, self.swept)
+        self.configs = dict[str, Config]()  # of the tasks
+        self.by_identity = dict[str, str]()  # the tasks too, since equal points share a folder
+        self.resolved = functools.cache(lambda path: str(path.resolve()))
 
     def add(self, point: sweep.Point) -> str:
         """Plan a point, and return the name of its folder."""
-        if point.name not in self.listed:
-            identity = self._identity(self._fresh(point).config.as_dict(), point.after)
-            point = replace(point, name=self.known.get(identity, point.name))
-        if point.name not in self.tasks:
-            self.tasks[point.name] = task = self._task(point)
-            self.known.setdefault(self._identity(**task.entry()), point.name)
-        return point.name
+        fresh = functools.cache(functools.partial(self._fresh, point))
+        if point.name not in self.listed.entries:
+            point = replace(point, name=self._listed_as(point, fresh) or point.name)
+        name = point.name
+        if name not in self.tasks:
+            task, config = self._task(point, fresh)
+            identity = repr(compare.essence(task.config, task.after, self.swept))
+            twin = self.by_identity.setdefault(identity, name)
+            if twin == name or name in self.listed.entries:
+                self.tasks[name], self.configs[name] = task, config
+                return name
+            name = twin
+        # What only one of two equal points sets must not tell them apart under other defaults.
+        task, given = self.tasks[name], compare.given_keys(self._request(point))
+        self.tasks[name] = replace(task, given=[key for key in task.given if key in given])
+        return name
+
+    def _listed_as(self, point: sweep.Point, fresh: Callable[[], planning.Plan]) -> str | None:
+        """A further axis renames every point, so those already here are known by their settings."""
+        today = None
+        with contextlib.suppress(InputError):  # it may still fit the defaults that it began with
+            today = fresh().config
+        for name in self.listed.candidates(point, today):
+            if self._is_settled(name) and self.listed.kept(name, self._request(point), point.after):
+                return name
+        return None
+
+    def _is_settled(self, name: str) -> bool:
+        """Until a listed point has begun, the point of that name may make it another one."""
+        if name in self.tasks:
+            task, listed = self.tasks[name], self.listed.config(name)
+            before, now = (compare.essence(each, task.after) for each in (listed, task.config))
+            return before == now
+        return name not in self.names or bool(self.campaign and self.campaign.folder(name).saved())
 
     def _request(self, point: sweep.Point) -> Request:
         if point.after is None:
@@ -112,40 +123,59 @@ class _Planner:
         )
 
     def _fresh(self, point: sweep.Point) -> planning.Plan:
+        """With today's defaults."""
         request = self._request(point)
         if point.after is None:
             return planning.plan(request, None)
-        parent = self.tasks[point.after].entry() if point.after in self.tasks else None
-        return planning.grown(request, (parent or self.listed[point.after])["config"])
+        return planning.grown(request, self.configs[point.after])
 
-    def _task(self, point: sweep.Point) -> Task:
+    def _task(self, point: sweep.Point, fresh: Callable[[], planning.Plan]) -> tuple[Task, Config]:
         folder = self.campaign.folder(point.name) if self.campaign else None
-        summary = glance(folder) if folder else describe(None)
-        if summary["config"] and point.name in self.listed:  # a run keeps where it began
-            point = replace(point, after=self.listed[point.name]["after"])
+        summary = quick_summary(folder) if folder else describe(None)
+        entry = self.listed.entries.get(point.name)
         if folder and summary["config"]:
+            if entry:  # a run keeps where it began
+                point = replace(point, after=entry["after"])
             planned, finished = self._continued(point, folder, summary)
         else:
-            planned, finished = self._fresh(point), False
+            planned, finished = (self._not_begun(point) if entry else None) or fresh(), False
         _check_built_in(planned.config)
-        config, base = planned.config.as_dict(), str(self._request(point).base.resolve())
-        return Task(
+        config, base = planned.config.as_dict(), self.resolved(self._request(point).base)
+        task = Task(
             point.name, config, planned.given, base, point.after, finished, progress(summary)
         )
+        return task, planned.config
+
+    def _not_begun(self, point: sweep.Point) -> planning.Plan | None:
+        """A listed point keeps its defaults, unless an edit has made it another calculation."""
+        request, old = self._request(point), self.listed.config(point.name)
+        if (planned := self.listed.kept(point.name, request, point.after)) is None:
+            return None
+        if planned.config.steps != sum(stage["steps"] for stage in old["stages"]):
+            # No step has followed the rate's schedule yet, so it spans the new number.
+            old = old | {"stages": planned.config.as_dict()["stages"]}
+            planned = planning.as_begun(request, old, [*planned.given, "optimizer.rate.steps"])
+        if point.after is not None:
+            try:
+                planning.check_growth(planned.config, self.configs[point.after])
+            except InputError:  # its neighbour has become another
+                return None
+        return planned
 
     def _continued(
         self, point: sweep.Point, folder: Folder, summary: dict[str, Any]
     ) -> tuple[planning.Plan, bool]:
-        request = self._request(point)
+        request, begun = self._request(point), compare.current(summary["config"])
+        given = self.listed.given(point.name) if point.name in self.listed.entries else None
         with contextlib.suppress(InputError):
-            asked = (planned := self._fresh(point)).config
-            if summary["config"] == asked.as_dict():  # the usual case needs no file opened
+            planned = planning.as_begun(request, begun, given or compare.given_keys(request))
+            if given and begun == planned.config.as_dict():  # the usual case needs no file opened
                 return planned, bool(summary["results"])
-            if point.name != "." and summary["saved_step"] > asked.steps:  # extended on its own
-                steps = summary["config"]["stages"][-1]["steps"]
+            if point.name != "." and summary["saved_step"] > planned.config.steps:
+                steps = begun["stages"][-1]["steps"]  # it has been extended on its own
                 request = overridden(request, [("stages.-1.steps", steps)])
         stored = folder.newest()[0]
-        planned = planning.plan(request, stored)
+        planned = planning.plan(request, stored and replace(stored, given=given or stored.given))
         return planned, stored is not None and planning.is_complete(planned.config, stored)
 
 

@@ -1,9 +1,10 @@
 """May a config continue a stored run?"""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from hpcnqs.config.read import Request, assign
+from hpcnqs.config.read import Request
+from hpcnqs.config.resolve import validate
 from hpcnqs.config.schema import Config
 
 FREE = ("measure.", "checkpoint.", "sampling.chunk")
@@ -18,21 +19,41 @@ def flatten(tree: Mapping[str, Any], prefix: str = "", keep_empty: bool = False)
     return flat
 
 
+def is_under(key: str, names: Iterable[str]) -> bool:
+    """Whether a dotted key is one of these, or lies in a table that is."""
+    return f"{key}.".startswith(tuple(f"{name}." for name in names))
+
+
 def given_keys(request: Request) -> list[str]:
-    return sorted(request.chosen or flatten(request.given))
+    return sorted(request.chosen or [*flatten(request.given), *request.stage_settings])
+
+
+def current(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """A stored config with the keys that came later, at the values that the schema gives them."""
+    return validate(Config, stored).as_dict()
 
 
 def former_defaults(stored: Mapping[str, Any], given: list[str]) -> dict[str, Any]:
-    """The values that a stored run took from the defaults.
+    """The values that a stored run took from the defaults, by dotted key.
 
     A resumed run keeps them, so neither a new release nor added steps change its recipe.
     """
-    tree: dict[str, Any] = {}
-    for key, value in flatten(stored).items():
-        chosen = any(f"{key}.".startswith(f"{name}.") for name in given)
-        if not chosen and not key.startswith(("model.", "sector.")):
-            assign(tree, key, value)
-    return tree
+    chosen = tuple(f"{name}." for name in (*given, "sector", "model.fingerprint"))
+    return {k: value for k, value in flatten(stored).items() if not f"{k}.".startswith(chosen)}
+
+
+def essence(
+    config: Mapping[str, Any], after: str | None, swept: Collection[str] = ()
+) -> dict[str, Any]:
+    """A config without what a run may change as it goes on, unless that tells points apart."""
+    loose = (*FREE, *["start."] * bool(after))
+    if not any(key.startswith("stages") for key in swept):
+        loose += (f"stages.{len(config['stages']) - 1}.steps", "optimizer.rate.steps")
+    return {
+        key: value
+        for key, value in comparable(config).items()
+        if not key.startswith(loose) or is_under(key, swept)
+    }
 
 
 def differences(stored: Config, asked: Config, steps_done: int) -> list[str]:

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -129,6 +129,16 @@ def _labels(keys: list[str]) -> dict[str, str]:
         for key, short in zip(keys, last, strict=True)
     }
     return dict(sorted(labels.items(), key=lambda pair: not pair[0].startswith("model.")))
+
+
+def keys_in(name: str, keys: Iterable[str]) -> list[str] | None:
+    """The keys that a point's name shows; None unless all of them are among `keys`."""
+    found = [
+        key
+        for key in keys
+        if any(f"_{label}=" in f"_{name}" for label in (key, key.rpartition(".")[2]))
+    ]
+    return found if len(found) >= name.count("=") else None
 
 
 def _name(settings: Mapping[str, Any], labels: Mapping[str, str]) -> str:

@@ -1,6 +1,7 @@
 """A sweep's folder: its runs, and `sweep.json`, which lists those that it should have."""
 
 import contextlib
+import itertools
 import operator
 import os
 from collections.abc import Iterator
@@ -20,13 +21,17 @@ def _extent(config: dict[str, Any]) -> tuple[int, int, int]:
     return steps, measure["samples"], len(set(measure["observables"]))
 
 
+def batch_number(folder: Path) -> int:
+    return int("".join(itertools.takewhile(str.isdecimal, folder.name)))
+
+
 class Campaign:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).resolve()
         self.manifest = self.path / "sweep.json"
 
     def points(self) -> dict[str, dict[str, Any]]:
-        """By folder name: the effective `config`, and the point that it grows from as `after`."""
+        """By folder name: the effective `config`, its `given` keys, and what it grows `after`."""
         return files.read_json(self.manifest)["points"] if self.manifest.exists() else {}
 
     def add(self, points: dict[str, dict[str, Any]]) -> None:
@@ -65,6 +70,12 @@ class Campaign:
                     "reason": status.get("reason", "more has been asked of it"),
                 }
         return summary
+
+    def batches(self) -> list[Path]:
+        """The folders of its job arrays, oldest first."""
+        with files.explaining(f"cannot read {self.path / 'jobs'}"):
+            found = files.listing(self.path / "jobs", "[0-9]*-*")
+            return sorted((p for p in found if files.exists(p / "tasks.json")), key=batch_number)
 
     def folder(self, name: str) -> Folder:
         return Folder(self.path / name)
