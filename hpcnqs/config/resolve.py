@@ -1,6 +1,5 @@
 """Fill in the defaults, and turn every complaint into a message that names its key."""
 
-import copy
 import re
 import typing
 from collections.abc import Mapping
@@ -9,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from hpcnqs.config import checks, defaults
-from hpcnqs.config.read import Request, assign
+from hpcnqs.config.read import Request, assign, copied
 from hpcnqs.config.schema import Config, Model, Sector, Stage, word
 from hpcnqs.errors import InputError, choices
 
@@ -86,10 +85,10 @@ def _positive(value: Any) -> int:
 
 
 def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
-    merged = copy.deepcopy(dict(below))
-    for key, value in above.items():
-        both = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _merge(merged[key], value) if both else copy.deepcopy(value)
+    merged = {}
+    for key, value in {**below, **above}.items():
+        both = key in above and isinstance(value, dict) and isinstance(below.get(key), dict)
+        merged[key] = _merge(below[key], value) if both else copied(value)
     return merged
 
 
