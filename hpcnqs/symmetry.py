@@ -7,7 +7,7 @@ Characters are kept as exact fractions of a turn.
 import re
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 
@@ -62,6 +62,7 @@ ROTATION = Map((0, -1, 1, 0), (1, 0))
 REFLECTION = Map((0, 1, 1, 0), (1, -1))
 
 
+@cache
 def generators(L: int, momentum: Momentum, cell: int) -> dict[str, dict[str, Map]]:
     """For each symmetry, its labelled generators within the little group of K.
 
@@ -103,7 +104,7 @@ class Group:
         """K·R of Eq. 10."""
         return Turn(self.momentum[0] * u + self.momentum[1] * v, self.L) % 1
 
-    @cached_property
+    @cache  # noqa: B019  (a sweep's thousands of points share a few groups)
     def _closure(self) -> dict[Map, Turn] | None:
         """One map of each coset; None where the characters contradict the group's products."""
         found = {Map(): Turn(0)}
@@ -123,12 +124,14 @@ class Group:
 
     @property
     def terms(self) -> dict[Map, Turn]:
-        assert self._closure is not None, "characters come from `allowed`"
-        return self._closure
+        found = self._closure()
+        assert found is not None, "characters come from `allowed`"
+        return found
 
     def adding(self, generator: Map, turn: Turn) -> "Group":
         return replace(self, generated_by=(*self.generated_by, (generator, turn)))
 
+    @cache  # noqa: B019
     def allowed(self, generator: Map) -> list[Turn]:
         """The characters that a further generator can have beside those already chosen."""
         u, v = generator.shift
@@ -138,7 +141,7 @@ class Group:
         while power != Map(shift=power.shift) or power.shift[0] % 2 or power.shift[1] % 2:
             power, order = generator @ power, order + 1
         roots = [(self.translation_turn(*power.shift) + k) / order for k in range(order)]
-        return [t for t in roots if self.adding(generator, t)._closure is not None]
+        return [t for t in roots if self.adding(generator, t)._closure() is not None]
 
     def with_translations(self) -> "Group":
         """The whole group, with the network's own translations written out as terms."""

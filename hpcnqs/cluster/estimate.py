@@ -1,5 +1,6 @@
 """What a sweep will cost, before anything starts."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,7 +36,8 @@ def check_memory(task: Task, resources: Resources) -> None:
 
 
 def estimate(tasks: Sequence[Task], site: Site) -> dict[str, Any]:
-    runs = [_run(task, site.resources(task.config["model"]["L"])) for task in tasks]
+    resources = functools.cache(site.resources)
+    runs = [_run(task, resources(task.config["model"]["L"])) for task in tasks]
     totals = {key: sum(run[key] for run in runs) for key in ("gpu_hours", "core_hours")}
     return {"runs": runs, **totals, "method": METHOD}
 

@@ -49,7 +49,7 @@ class Listed:
         """
         given = compare.given_keys(point.request)
         names = list(self.entries)
-        if names and today is not None:
+        if today is not None:
             keys = tuple(key for key in given if compare.is_under(key, point.keys))
             names = self._by_values(keys).get(_values(today.as_dict(), keys), [])
         return sorted(names, key=lambda name: len(set(self.given(name)) - set(given)))

@@ -80,7 +80,7 @@ class _Planner:
     def add(self, point: sweep.Point) -> str:
         """Plan a point, and return the name of its folder."""
         fresh = functools.cache(functools.partial(self._fresh, point))
-        if point.name not in self.listed.entries:
+        if self.listed.entries and point.name not in self.listed.entries:
             point = replace(point, name=self._listed_as(point, fresh) or point.name)
         name = point.name
         if name not in self.tasks:

@@ -14,8 +14,10 @@ def flatten(tree: Mapping[str, Any], prefix: str = "", keep_empty: bool = False)
     """Dotted keys. Lists are values."""
     flat: dict[str, Any] = {}
     for key, value in tree.items():
-        nested = isinstance(value, Mapping) and (value or not keep_empty)
-        flat |= flatten(value, f"{prefix}{key}.", keep_empty) if nested else {prefix + key: value}
+        if isinstance(value, dict) and (value or not keep_empty):
+            flat |= flatten(value, f"{prefix}{key}.", keep_empty)
+        else:
+            flat[prefix + key] = value
     return flat
 
 
@@ -49,10 +51,11 @@ def essence(
     loose = (*FREE, *["start."] * bool(after))
     if not any(key.startswith("stages") for key in swept):
         loose += (f"stages.{len(config['stages']) - 1}.steps", "optimizer.rate.steps")
+    strict = tuple(f"{key}." for key in swept)
     return {
         key: value
         for key, value in comparable(config).items()
-        if not key.startswith(loose) or is_under(key, swept)
+        if not key.startswith(loose) or f"{key}.".startswith(strict)
     }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from hpcnqs import symmetry
 from hpcnqs.config import checks
 from hpcnqs.config.schema import Config, Model
 from hpcnqs.errors import InputError
@@ -13,6 +14,7 @@ GRAM_COPIES = 4  # the shares, the assembled matrix, its shifted copy and the Ch
 _ELEMENTWISE, _AMPLITUDES_A_ROW = 20, 5
 _PASSES = 250  # copying and centring an entry of X
 _XLA_SLOWER, _FLOAT64_SLOWER = 5, 3
+_groups: dict[tuple, symmetry.Group] = {}
 
 
 def vit_parameters(config: Config) -> int:
@@ -51,14 +53,21 @@ def _features(config: Config) -> int:
     return config.ansatz.order + 1 if config.ansatz.name == "correlator" else config.ansatz.dim
 
 
+def _group(config: Config, stage: int | None) -> symmetry.Group:
+    """`full_group`, once for all the points of a sweep that share it."""
+    so_far = config.stages[: None if stage is None else stage + 1]
+    key = (config.bare_group(), config.model.cell, *(tuple(each.symmetry) for each in so_far))
+    if key not in _groups:
+        _groups[key] = config.full_group(stage)
+    return _groups[key]
+
+
 def rows(config: Config) -> int:
     """M: the samples, or roughly the orbits that the first stage of a full summation visits."""
     if not config.sampling.exact:
         return config.sampling.samples
     first = next((n for n, stage in enumerate(config.stages) if stage.steps), None)
-    return -(
-        -checks.sector_states(config) // len(config.full_group(first).with_translations().terms)
-    )
+    return -(-checks.sector_states(config) // len(_group(config, first).with_translations().terms))
 
 
 @dataclass(frozen=True)
@@ -138,7 +147,7 @@ def step(config: Config, stage: int | None, ranks: int) -> Work:
     if descends(config):  # the features, then the gradient, and now and then both again
         return Work(6 * _amplitude_flops(config) * checks.sector_states(config) / ranks)
     M, sites, P = rows(config), config.model.sites, parameters(config)
-    group = config.full_group(stage)
+    group = _group(config, stage)
     terms, height = len(group.terms), M * (2 if group.conjugation is None else 1)
     walked = M * sites * (config.sampling.sweeps + 1.5 * terms) / ranks
     amplitudes = checks.sector_states(config) if has_table(config) else walked
@@ -157,7 +166,7 @@ def measurement(config: Config, ranks: int) -> Work:
     if has_table(config) or config.sampling.exact:
         return Work(_amplitude_flops(config) * checks.sector_states(config) / ranks)
     a_site = {"spin": 0.5, "plaquette": 2.5, "total-spin": 4}
-    terms = len(config.full_group().terms)
+    terms = len(_group(config, None).terms)
     amplitudes = 1 + terms * (1.5 + sum(a_site[o] for o in set(config.measure.observables)))
     sites = config.measure.samples * config.model.sites
     return Work(_amplitude_flops(config) * sites * amplitudes / ranks)

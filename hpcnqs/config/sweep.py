@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,7 @@ from hpcnqs.errors import InputError, choices
 MAX_POINTS = 5000
 _MAX_NAME = 120
 _VAGUE = ("name", "run", "start", "end", "steps", "symmetry", "schedule")
+_Links = tuple[int, list[int | None]]
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def points(request: Request) -> list[Point]:
     labels = _labels([*dict.fromkeys(key for case in cases for key in case), *grid])
     names: dict[tuple[int, ...], str] = {}
     settings_of: dict[str, dict[str, Any]] = {}
-    found = []
+    links, found = [_links(key, cases, grid) for key in chain], []
     for index in itertools.product(*(range(len(axis)) for axis in axes)):
         settings = {k: v for axis, n in zip(axes, index, strict=True) for k, v in axis[n].items()}
         names[index] = name = _name(settings, labels)
@@ -46,33 +48,48 @@ def points(request: Request) -> list[Point]:
                 raise InputError(f"sweep: two points would share the folder {name}")
             continue
         settings_of[name] = settings
-        before = next(filter(None, (_neighbour(index, key, cases, grid) for key in chain)), None)
+        before = _neighbour(index, links)
         point = overridden(replace(request, given=given), settings.items())
         found.append(Point(name, point, names[before] if before else None, tuple(settings)))
     return found
 
 
-def _neighbour(
-    index: tuple[int, ...], key: str, cases: list[dict[str, Any]], grid: dict[str, list[Any]]
-) -> tuple[int, ...] | None:
-    """The point with the value of `key` that is listed before this one's."""
+def _links(key: str, cases: list[dict[str, Any]], grid: dict[str, list[Any]]) -> _Links:
+    """The axis that holds `key`, and for each place on it the one with the value listed before."""
     if key in grid:
-        axis = 1 + list(grid).index(key)
-        return (*index[:axis], index[axis] - 1, *index[axis + 1 :]) if index[axis] else None
-    case, values = cases[index[0]], list(dict.fromkeys(repr(each.get(key)) for each in cases))
-    previous = dict(zip(values[1:], values, strict=False)).get(repr(case.get(key)))
+        return 1 + list(grid).index(key), [None, *range(len(grid[key]) - 1)]
+    values = list(dict.fromkeys(repr(case.get(key)) for case in cases))
+    previous = dict(zip(values[1:], values, strict=False))
+    # The cases so far, by value and seed and then by physics, so that few need comparing.
+    earlier = defaultdict[tuple, dict[str, list[int]]](dict)
+    links = []
+    for number, case in enumerate(cases):
+        value, seed = repr(case.get(key)), str(case.get("seed"))
+        physics = repr(sorted((k, v) for k, v in case.items() if _is_physics(k) and k != key))
+        groups = earlier[previous.get(value), seed]
+        candidates = groups.get(physics) or itertools.chain(*groups.values())
+        ranked = [(_unlikeness(case, cases[other]), other) for other in candidates]
+        links.append(min(ranked)[1] if ranked else None)
+        earlier[value, seed].setdefault(physics, []).append(number)
+    return 0, links
 
-    def unlikeness(other: dict[str, Any]) -> tuple[int, int]:
-        """The physics counts before the method."""
-        differing = [k for k in other | case if other.get(k) != case.get(k)]
-        return sum(k.startswith(("model.", "sector.")) for k in differing), len(differing)
 
-    candidates = [
-        (unlikeness(other), number)
-        for number, other in enumerate(cases[: index[0]])
-        if repr(other.get(key)) == previous and other.get("seed") == case.get("seed")
-    ]
-    return (min(candidates)[1], *index[1:]) if candidates else None
+def _is_physics(key: str) -> bool:
+    return key.startswith(("model.", "sector."))
+
+
+def _unlikeness(case: dict[str, Any], other: dict[str, Any]) -> tuple[int, int]:
+    """The physics counts before the method."""
+    differing = [key for key in other | case if other.get(key) != case.get(key)]
+    return sum(map(_is_physics, differing)), len(differing)
+
+
+def _neighbour(index: tuple[int, ...], chain: list[_Links]) -> tuple[int, ...] | None:
+    """Along the first key of the chain that has an earlier value."""
+    for axis, links in chain:
+        if (before := links[index[axis]]) is not None:
+            return (*index[:axis], before, *index[axis + 1 :])
+    return None
 
 
 def single(request: Request) -> Request:

@@ -2,9 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcnqs import InputError
+from hpcnqs import InputError, planning
+from hpcnqs.cluster.estimate import estimate
+from hpcnqs.cluster.site import Site
 from hpcnqs.cluster.tasks import tasks
-from hpcnqs.config import read, sweep
+from hpcnqs.config import Config, read, sweep
 from hpcnqs.store.campaign import Campaign
 
 BASE = {"model": {"L": 4, "J": 0.8}}
@@ -114,3 +116,16 @@ def test_any_text_gives_distinct_plain_folder_names(values):
 def test_a_bad_sweep_names_its_fault(table, words):
     with pytest.raises(InputError, match=words):
         tasks(read(BASE | {"sweep": table}), None)
+
+
+def test_each_point_is_resolved_once_and_its_groups_are_shared(monkeypatch):
+    def count(owner, name):
+        calls, original = [], getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: calls.append(name) or original(*a))
+        return calls
+
+    resolved, grouped = count(planning, "resolve"), count(Config, "full_group")
+    grid = {"model.L": [8, 10], "seed": list(range(50))}
+    estimate(tasks(read(BASE | {"sweep": {"grid": grid, "chain": "model.L"}}), None), Site())
+    assert len(resolved) == 100
+    assert len(grouped) < 10
