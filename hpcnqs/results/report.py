@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcnqs.errors import InputError
+from hpcnqs.results import output
 from hpcnqs.results import source as sources
 from hpcnqs.results.energies import energies
 from hpcnqs.results.fits import analyse
@@ -56,14 +57,15 @@ def report(source: Location, out: Location, *, umap: bool = True) -> dict[str, A
 def _ours(folder: Path, wanted: list[str]) -> list[str]:
     """The files of an earlier report. Anyone else's file under a wanted name is refused."""
     ledger = folder / _LEDGER
-    known = files.read_json(ledger)["files"] if ledger.exists() else []
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"cannot use {folder} as a folder: it is a file")
-    for name in wanted:
-        if name not in known and (folder / name).exists():
-            raise InputError(
-                f"{folder / name} is not from a report; move it, or choose another --out"
-            )
+    with files.explaining(f"cannot read {folder}"):
+        known = files.read_json(ledger)["files"] if files.exists(ledger) else []
+        if files.exists(folder) and not files.is_folder(folder):
+            raise InputError(f"cannot use {folder} as a folder: it is a file")
+        for name in wanted:
+            if name not in known and files.exists(folder / name):
+                raise InputError(
+                    f"{folder / name} is not from a report; move it, or choose another --out"
+                )
     return [
         name for name in known if (folder / name).resolve().parent in (folder, folder / "figures")
     ]
@@ -71,14 +73,9 @@ def _ours(folder: Path, wanted: list[str]) -> list[str]:
 
 def _write(folder: Path, contents: Mapping[str, bytes]) -> None:
     """An earlier report's figures go too, or they would pass for this one's."""
-    earlier = _ours(folder, list(contents))
-    try:
-        (folder / "figures").mkdir(parents=True, exist_ok=True)
-        files.write_json(folder / _LEDGER, {"files": sorted({*earlier, *contents})})
+    stale = [folder / name for name in _ours(folder, list(contents)) if name not in contents]
+    with output.together(stale) as stage:
+        files.make_folder(folder / "figures")
         for name, content in contents.items():
-            files.replace(folder / name, content, durable=False)
-        for name in set(earlier) - contents.keys():
-            (folder / name).unlink(missing_ok=True)
-        files.write_json(folder / _LEDGER, {"files": sorted(contents)})
-    except OSError as error:
-        raise InputError(f"cannot write in {folder}: {error.strerror}") from None
+            files.replace(stage(folder / name), content, durable=False)
+        files.write_json(stage(folder / _LEDGER), {"files": sorted(contents)})
