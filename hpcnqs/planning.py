@@ -103,6 +103,22 @@ def is_complete(config: Config, stored: Record) -> bool:
     return bool(stored.outcome) and (config.stages, config.measure) == (done.stages, done.measure)
 
 
+def standing_result(folder: Folder, asked: dict[str, Any]) -> Record | None:
+    """The last result, if the config `asked` only measures the same state further."""
+    result = folder.last_result()
+    if result is None or len(result.config["stages"]) < len(asked["stages"]):
+        return None
+    return result if result.state.step >= sum(s["steps"] for s in asked["stages"]) else None
+
+
+def as_promised(folder: Folder, stored: Record | None) -> Record | None:
+    """For `plan`. A run that is being measured further counts as finished, so that stays asked."""
+    if stored and stored.measurement and not stored.outcome:
+        result = standing_result(folder, stored.config)
+        return replace(stored, outcome=result.outcome) if result else stored
+    return stored
+
+
 def _continuing(stored: Record, asked: Config) -> Config:
     before = Config.model_validate(stored.config)
     steps_done = max(state.step for state in (stored.state, stored.best) if state)
@@ -116,9 +132,10 @@ def _continuing(stored: Record, asked: Config) -> Config:
         return asked
     # Asking for less never discards what has been measured.
     bins, old, new = stored.measurement.bins, before.measure, asked.measure
+    wanted = {*bins, *new.observables, *(old.observables if stored.outcome else ())}
     kept: dict[str, Any] = {
         "samples": max(new.samples, min(old.samples, bins["energy"].samples if bins else 0)),
-        "observables": [name for name in old.observables if name in bins or name in new.observables]
+        "observables": [name for name in old.observables if name in wanted]
         + [name for name in new.observables if name not in old.observables],
         "hidden": max(old.hidden if stored.outcome else 0, new.hidden),
     }

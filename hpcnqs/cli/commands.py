@@ -10,7 +10,8 @@ import typer
 
 from hpcnqs import comm
 from hpcnqs.cli.app import ConfigFile, Json, Overrides, RunFolder, app, emit
-from hpcnqs.errors import InputError, RunError, choices, say
+from hpcnqs.errors import InputError, RunError, Stopped, choices, say
+from hpcnqs.retry import explaining
 from hpcnqs.runner.stop import Stop
 
 
@@ -43,14 +44,22 @@ def run(
         _compute(context, as_json, lambda *rest: runner.run(request, out, *rest))
         return
     from hpcnqs.cli import campaigns, progress, sweeps
+    from hpcnqs.cluster.target import Target
 
+    target = comm.world().on_root(lambda: Target(request, out))
     with progress.on_stderr() as watcher:
-        failures = sweeps.run_all(request, out, watcher, context.ensure_object(Stop))
-    if comm.world().rank == 0:
-        campaigns.status(out, as_json)
-    if failures:
-        reasons = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
-        raise comm.shared(RunError(f"{len(failures)} run(s) failed:{reasons}"))
+        unfinished = sweeps.run_all(target, watcher, context.ensure_object(Stop))
+    if comm.world().rank == 0 and target.only:
+        show(target.campaign.path / target.only, as_json=as_json)
+    elif comm.world().rank == 0:
+        campaigns.status(target.campaign.path, as_json)
+    for runs, ending, words in [
+        (unfinished.failed, RunError, "failed"),
+        (unfinished.left, Stopped, "are left to other processes or jobs"),
+    ]:
+        if runs:
+            reasons = "".join(f"\n  {name}: {reason}" for name, reason in runs.items())
+            raise comm.shared(ending(f"{len(runs)} run(s) {words}:{reasons}"))
 
 
 @app.command()
@@ -158,11 +167,14 @@ def init(name: Annotated[str, typer.Argument(help="A workflow, such as quickstar
     name = name.lower().removesuffix(".toml")
     if name not in shipped:
         raise InputError(f"unknown workflow {name!r}; {choices(name, sorted(shipped))}")
-    try:
-        with Path(f"{name}.toml").open("xb") as file:
-            file.write(shipped[name].read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot write {name}.toml: {error.strerror}") from None
+    path = Path(f"{name}.toml")
+    with explaining(f"cannot write {path}"):
+        path.touch(exist_ok=False)
+        try:
+            path.write_bytes(shipped[name].read_bytes())
+        except OSError:
+            path.unlink()  # half a config may still be valid
+            raise
     print(f"wrote {name}.toml; its first lines say how to use it")
 
 

@@ -10,20 +10,21 @@ from hpcnqs.cluster import requeue
 from hpcnqs.cluster.batch import Batch, Slot
 from hpcnqs.errors import HpcnqsError, Stopped, say
 from hpcnqs.runner.stop import Stop
-from hpcnqs.store import files
 
 
 def run(folder: str, number: int) -> None:
     (stop := Stop()).install()
     with exit_status():
         slot = Slot(Batch(folder), number)
-        try:
-            _run(slot, stop)
-        except HpcnqsError as error:
-            if comm.rank() == 0:
-                phase = "stopped" if isinstance(error, Stopped) else "failed"
-                slot.write("said", phase="crashed" if error.transient else phase, reason=str(error))
-            raise
+        with slot.batch.campaign.followed():
+            try:
+                _run(slot, stop)
+            except HpcnqsError as error:
+                if comm.rank() == 0:
+                    phase = "stopped" if isinstance(error, Stopped) else "failed"
+                    phase = "crashed" if error.transient else phase
+                    slot.write("said", phase=phase, reason=str(error))
+                raise
 
 
 def _run(slot: Slot, stop: Stop) -> None:
@@ -38,9 +39,8 @@ def _run(slot: Slot, stop: Stop) -> None:
 
 
 def _begin(slot: Slot) -> None:
-    with files.explaining(f"cannot read {slot.batch.path}"):
-        if files.exists(slot.batch.cancelled):
-            raise Stopped(f"cancelled before it began ({slot.batch.cancelled})")
+    if slot.batch.has("cancelled"):
+        raise Stopped(f"cancelled before it began ({slot.batch.path / 'cancelled'})")
     slot.write("said", phase="running")
     say(f"starting on {launcher.detect().tasks} rank(s), for {slot.task.name}")
 

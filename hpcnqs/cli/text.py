@@ -173,6 +173,7 @@ def plan(document: Mapping[str, Any]) -> str:
 def collected(document: Mapping[str, Any]) -> str:
     lines = [f"{document['rows']} run(s) in {document['table']}"]
     lines += [f"missing {name}: {reason}" for name, reason in document["missing"].items()]
+    lines += [f"{name}: as before its unfinished measurement" for name in document["measuring"]]
     lines += [f"NOT TO BE TRUSTED: {name}" for name in document["untrusted"]]
     return "\n".join(lines)
 

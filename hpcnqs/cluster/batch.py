@@ -1,15 +1,15 @@
 """One array's folder under `jobs/`: its frozen tasks, their logs, and how each last ended.
 
-The folder is also the jobs' working directory. That is how they are found in the queue, so an
-edited script submitted by hand is tracked like any other.
+The folder is also the jobs' working directory. They are found in the queue by its name, so an
+edited script submitted by hand is tracked like any other, and so is a sweep that was renamed.
 """
 
 import contextlib
 import json
+import os
 import secrets
 from collections.abc import Sequence
-from dataclasses import asdict
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,25 +18,68 @@ from hpcnqs.cluster.tasks import Task
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign, batch_number
 
+DISPLACED = "its sweep was renamed or copied after it was submitted; submit again"
+
 
 class Batch:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
-        self.campaign = Campaign(self.path.parent.parent)
-        self.submitted, self.cancelled = self.path / "submitted", self.path / "cancelled"
+        path = Path(path).resolve()
+        self.campaign, self.name = Campaign(path.parent.parent), path.name
 
     @classmethod
     def create(cls, campaign: Campaign, tasks: Sequence[Task]) -> "Batch":
         # With a random part, so that jobs left from a deleted sweep never find these tasks.
         number = max(map(batch_number, campaign.batches()), default=0) + 1
         batch = cls(campaign.path / "jobs" / f"{number:04d}-{secrets.token_hex(2)}")
-        batch.path.mkdir(parents=True)
-        files.write_json(batch.path / "tasks.json", {"tasks": [asdict(task) for task in tasks]})
+        files.make_folder(batch.path)
+        where = {"path": str(batch.path), "inode": batch.stat.st_ino}
+        files.write_json(batch.path / "tasks.json", where | {"tasks": [vars(t) for t in tasks]})
         return batch
+
+    @property
+    def path(self) -> Path:
+        return self.campaign.path / "jobs" / self.name
+
+    @cached_property
+    def _frozen(self) -> dict[str, Any]:
+        return files.read_json(self.path / "tasks.json")
 
     @cached_property
     def tasks(self) -> list[Task]:
-        return [Task(**task) for task in files.read_json(self.path / "tasks.json")["tasks"]]
+        return [Task(**task) for task in self._frozen["tasks"]]
+
+    @cached_property
+    def stat(self) -> os.stat_result:
+        with self.campaign.reading():
+            return files.patiently(self.path.stat)
+
+    def has(self, name: str) -> bool:
+        """Whether it holds a file, such as the marks `submitted` and `cancelled`."""
+        with self.campaign.reading():
+            return files.exists(self.path / name)
+
+    def mark(self, name: str) -> None:
+        files.patiently((self.path / name).touch)
+
+    @property
+    def is_displaced(self) -> bool:
+        """Whether it was renamed or copied after it was submitted. Format 1 does not tell."""
+        return "path" in self._frozen and not self.is_at(self._frozen["path"])
+
+    def is_at(self, place: str) -> bool:
+        found = _stat(place)
+        return found is not None and os.path.samestat(found, self.stat)
+
+    def was_at(self, place: str) -> bool:
+        """Renaming keeps a folder's inode, and copying does not."""
+        if "inode" in self._frozen:
+            return self._frozen["inode"] == self.stat.st_ino
+        return _stat(place) is None
+
+
+def _stat(place: str) -> os.stat_result | None:
+    with files.explaining(f"cannot read {place}"):
+        return files.stat(Path(place))
 
 
 class Slot(NamedTuple):
@@ -53,9 +96,11 @@ class Slot(NamedTuple):
         return self.batch.path / f"{self.number}.{kind}"
 
     def note(self, kind: str) -> dict[str, Any]:
+        with self.batch.campaign.reading():
+            content = files.read_if_there(self.file(kind))
         try:
-            return json.loads(self.file(kind).read_bytes())
-        except (OSError, ValueError):
+            return json.loads(content or "{}")
+        except ValueError:  # it is not synced, so a node's crash may garble it
             return {}
 
     def write(self, kind: str, **note: Any) -> None:
@@ -66,6 +111,7 @@ class Slot(NamedTuple):
 class Submitted(NamedTuple):
     slot: Slot
     job: slurm.Job | None  # while Slurm remembers it
+    stranded: bool = False  # its folder has been renamed, so it can run on but not start
 
     @property
     def live(self) -> bool:
@@ -78,10 +124,17 @@ def batches(campaign: Campaign) -> list[Batch]:
 
 def queue(among: Sequence[Batch]) -> list[Submitted]:
     """What Slurm knows of these batches, oldest first."""
-    by_folder = {str(batch.path): batch for batch in among}
-    jobs = slurm.jobs_of({batch.path.stat().st_uid for batch in among})
-    return [
-        Submitted(Slot(by_folder[job.folder], job.number), job)
-        for job in sorted(jobs, key=lambda job: (len(job.array), job.array))
-        if job.folder in by_folder and job.number < len(by_folder[job.folder].tasks)
-    ]
+    by_name, is_at, was_at = {b.name: b for b in among}, cache(Batch.is_at), cache(Batch.was_at)
+    jobs, found = slurm.jobs_of({batch.stat.st_uid for batch in among}), []
+    for job in sorted(jobs, key=lambda job: (len(job.array), job.array)):
+        batch = by_name.get(Path(job.folder).name)
+        if batch is None or job.number >= len(batch.tasks):
+            continue
+        if (in_place := is_at(batch, job.folder)) or was_at(batch, job.folder):
+            found.append(Submitted(Slot(batch, job.number), job, stranded=not in_place))
+    return found
+
+
+def live(campaign: Campaign) -> dict[str, Submitted]:
+    """The runs that are queued or running, by name."""
+    return {each.slot.task.name: each for each in queue(batches(campaign)) if each.live}

@@ -5,18 +5,19 @@ from collections.abc import Callable
 
 from hpcnqs.cluster import slurm
 from hpcnqs.cluster.batch import batches, queue
+from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 
 _POLL_SECONDS = 2.0
 
 
 def cancel(campaign: Campaign, patience: float, say: Callable[[str], None]) -> None:
-    campaign.names()  # refuses a folder that is no sweep
+    campaign.names()
     with campaign.claimed():
         first = [each for each in queue(batches(campaign)) if each.live]
         affected = list({each.slot.batch: None for each in first})
         for batch in affected:
-            batch.cancelled.touch()  # its jobs look for this before they start or requeue
+            batch.mark("cancelled")  # its jobs look for this before they start or requeue
         say(f"cancelling {len(first)} job(s); those that run will save first")
         deadline = time.monotonic() + patience
         # Again and again, since a job may be starting or requeuing at any moment.
@@ -31,5 +32,5 @@ def cancel(campaign: Campaign, patience: float, say: Callable[[str], None]) -> N
                 slurm.call("scancel", "--signal=USR2", *running)
             time.sleep(_POLL_SECONDS)
         for batch in affected:
-            batch.cancelled.unlink()
+            files.remove(batch.path / "cancelled")
         say("all have stopped; submit again to resume")

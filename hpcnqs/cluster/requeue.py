@@ -6,10 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from hpcnqs.cluster import slurm
-from hpcnqs.cluster.batch import Slot
+from hpcnqs.cluster.batch import DISPLACED, Slot
 from hpcnqs.cluster.tasks import progress
-from hpcnqs.errors import RunError, say
-from hpcnqs.store.summary import glance
+from hpcnqs.errors import HpcnqsError, RunError, say
+from hpcnqs.store import files
+from hpcnqs.store.summary import quick_summary
 
 T = TypeVar("T")
 _PAUSES = (1, 3, 10, 30, 60, 120)
@@ -23,26 +24,40 @@ _NO_MPI = (
 
 def conclude(slot: Slot, status: int) -> str:
     """`status` is srun's. Returns the new state, unless the requeue ends this process first."""
-    summary, before = glance(slot.batch.campaign.folder(slot.task.name)), slot.note("end")
+    job = _patiently(slurm.this_job)
+    try:
+        state, reason = _record(slot, status, job)
+    except HpcnqsError as error:
+        if not error.transient or (job.state != "RUNNING" and job.reason != "TimeLimit"):
+            raise
+        state, reason = "queued", str(error)  # its next start finds out how far it has come
+    say(f"job {job.id}: {'requeued' if state == 'queued' else state}{reason and ': '}{reason}")
+    if state == "queued":
+        _patiently(lambda: slurm.output("scontrol", "requeue", job.id))
+    return state
+
+
+def _record(slot: Slot, status: int, job: slurm.Job) -> tuple[str, str]:
+    """Decide on the task's state and its reason, and leave them in its `end` note."""
+    summary, before = quick_summary(slot.batch.campaign.folder(slot.task.name)), slot.note("end")
     reached = progress(summary)
     idle = before.get("idle", []) if reached == before.get("reached", slot.task.reached) else None
-    job = _patiently(slurm.this_job)
     kind, reason = classify(status, slot.note("said"), summary, job, first=not before)
     idle = [] if idle is None else [*idle, kind]
     state = "queued" if kind in _IDLE_STARTS else kind
-    if slot.batch.cancelled.exists() and state == "queued":
+    if state == "queued" and slot.batch.has("cancelled"):
         state, reason = "stopped", "cancelled"
+    elif state == "queued" and slot.batch.is_displaced:  # Slurm would start it in the old folder
+        state, reason = "stopped", DISPLACED
     elif state == "queued" and idle.count(kind) >= _IDLE_STARTS[kind]:
         state, reason = (
             "failed",
             f"{len(idle)} starts in a row saved no further work; the last: {reason}",
         )
     slot.write("end", state=state, reason=reason, reached=reached, idle=idle)
-    slot.file("said").unlink(missing_ok=True)
-    say(f"job {job.id}: {'requeued' if state == 'queued' else state}{reason and ': '}{reason}")
-    if state == "queued":
-        _patiently(lambda: slurm.output("scontrol", "requeue", job.id))
-    return state
+    with contextlib.suppress(OSError):  # the next start removes it too
+        files.remove(slot.file("said"))
+    return state, reason
 
 
 def classify(

@@ -9,13 +9,18 @@ from hpcnqs.cluster.site import Resources
 
 LAUNCH, CONCLUDE = "launch", "conclude $?"
 _FUNCTIONS = """
+# The open folder stays in reach if the sweep is renamed while this job runs.
+here=$batch
+exec {held}<"$batch" && here=/dev/fd/$held
+
 # Starts Python once a rank. Signals wait until hpcnqs can handle them: they would kill a starting
 # interpreter. A step that never began is tried again, since after a node failure a stale PMIx
 # socket blocks the requeued job's first step.
 launch() {
-    local said="$batch/${SLURM_ARRAY_TASK_ID:-0}.said" status
+    local said="$here/${SLURM_ARRAY_TASK_ID:-0}.said" status=1
     rm -f "$said"
     for _ in 1 2 3; do
+        [ -d "$batch" ] || break
         "${srun[@]}" "$python" -ISc 'import os, signal as s, sys
 s.pthread_sigmask(s.SIG_BLOCK, {s.SIGUSR1, s.SIGUSR2})
 os.execv(sys.executable, [sys.executable, "-P", *sys.argv[1:]])' "$@"
@@ -26,7 +31,7 @@ os.execv(sys.executable, [sys.executable, "-P", *sys.argv[1:]])' "$@"
 }
 
 # Records the outcome, and requeues this one task if it should go on.
-conclude() { "$python" -P -m hpcnqs.cli.job conclude "$batch" "$1"; }
+conclude() { "$python" -P -m hpcnqs.cli.job conclude "$here" "$1"; }
 
 # On TERM, give the ranks ten seconds to save, and then conclude before Slurm's KILL comes.
 ending=

@@ -14,6 +14,10 @@ _ENDED = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED
 _ENDED_TOO = ("DEADLINE", "OUT_OF_MEMORY", "REVOKED")
 
 
+class AbsentError(InputError):
+    """This machine has no Slurm."""
+
+
 class Job(NamedTuple):
     id: str  # 12, or 12_3 for a task of an array
     state: str
@@ -45,7 +49,13 @@ def call(*command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
             command, input=stdin, env=env, capture_output=True, text=True, timeout=120
         )
     except FileNotFoundError:
-        raise InputError(f"{command[0]} is not on PATH. Without Slurm, use `hpcnqs run`.") from None
+        raise AbsentError(
+            f"{command[0]} is not on PATH. Without Slurm, use `hpcnqs run`."
+        ) from None
+    except OSError as error:
+        # Also what a search finds in a folder on PATH that is closed to the user.
+        failure = AbsentError if isinstance(error, PermissionError) else RunError
+        raise failure(f"cannot start {command[0]}: {error.strerror}") from None
     except subprocess.TimeoutExpired:
         raise RunError(f"{command[0]} gave no answer in two minutes") from None
 
@@ -64,7 +74,7 @@ def _jobs(which: str) -> list[Job]:
 def jobs_of(users: Iterable[int]) -> list[Job]:
     """Live and recently ended jobs, in one call."""
     listed = ",".join(map(str, users))
-    return _jobs(f"--user={listed}") if listed and shutil.which("squeue") else []
+    return _jobs(f"--user={listed}") if listed else []
 
 
 def this_job() -> Job:

@@ -1,11 +1,14 @@
 """Every run of a sweep: what its folder holds, and what Slurm and its last job say of it."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from hpcnqs.cluster.batch import Slot, Submitted, batches, queue
-from hpcnqs.errors import InputError, RunError
+from hpcnqs.cluster import slurm
+from hpcnqs.cluster.batch import DISPLACED, Slot, Submitted, batches, queue
+from hpcnqs.errors import HpcnqsError, InputError
+from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.digest import describe
 from hpcnqs.store.folder import Folder
@@ -15,28 +18,38 @@ from hpcnqs.store.summary import summarise
 def status(
     campaign: Campaign, warn: Callable[[str], None], names: Sequence[str] | None = None
 ) -> list[dict[str, Any]]:
-    names, points, submitted = names or campaign.names(), campaign.points(), batches(campaign)
-    latest = {
-        task.name: Submitted(Slot(batch, number), None)
-        for batch in submitted
-        for number, task in enumerate(batch.tasks)
-    }
+    names, points = names or campaign.names(), campaign.points()
     try:
-        for each in queue(submitted):
-            known = latest[each.slot.task.name]
-            if each.live or (each.slot == known.slot and not known.live):
-                latest[each.slot.task.name] = each
-    except RunError as error:
+        latest = _latest_jobs(campaign)
+    except HpcnqsError as error:
         warn(f"only the folders are shown, since {error}")
         latest = {}
     rows = []
     for name in names:
         folder = campaign.folder(name)
         summary = {"path": str(folder.path), "name": name} | campaign.glance(name, points.get(name))
-        if name in latest:
-            summary |= _from_job(latest[name], summary, folder.status_file)
+        try:
+            if name in latest and summary["state"] != "unreadable":
+                summary |= _from_job(latest[name], summary, folder.status_file)
+        except HpcnqsError as error:
+            warn(f"only the folder of {name} is shown, since {error}")
         rows.append(summary)
     return rows
+
+
+def _latest_jobs(campaign: Campaign) -> dict[str, Submitted]:
+    submitted = batches(campaign)
+    latest = {
+        task.name: Submitted(Slot(batch, number), None)
+        for batch in submitted
+        for number, task in enumerate(batch.tasks)
+    }
+    with contextlib.suppress(slurm.AbsentError):
+        for each in queue(submitted):
+            known = latest[each.slot.task.name]
+            if each.live or (each.slot == known.slot and not known.live):
+                latest[each.slot.task.name] = each
+    return latest
 
 
 def of_run(path: Path, warn: Callable[[str], None]) -> dict[str, Any]:
@@ -48,30 +61,34 @@ def of_run(path: Path, warn: Callable[[str], None]) -> dict[str, Any]:
             if name in campaign.points():
                 return status(campaign, warn, [name])[0]
     if not folder.exists():
-        hint = "; it is a sweep, so use `hpcnqs status`" * Campaign(path).manifest.exists()
+        hint = "; it is a sweep, so use `hpcnqs status`" * bool(Campaign(path).points())
         raise InputError(f"{folder.path} holds no run{hint}")
     return summary
 
 
 def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) -> dict[str, Any]:
-    slot, job = submitted
+    slot, job, stranded = submitted
     found: dict[str, Any] = {"job": job and job.id, "log": str(slot.file("log"))}
     if job and job.live:
         if not job.waiting:
             return found | {"state": "running", "reason": None}
+        if stranded:
+            return found | {"state": "queued", "reason": DISPLACED}
         chained = job.reason == "Dependency" and slot.task.after
         return found | {"state": "queued", "reason": f"after {chained}" if chained else job.reason}
     if summary["state"] in ("finished", "running"):
         return found
-    if not slot.file("log").exists():
+    end, said = slot.note("end"), slot.note("said")  # `said` is gone once a job has concluded
+    if (said or not end) and (stranded or slot.batch.is_displaced):  # its job could not tell
+        return found | {"reason": summary["reason"] if summary["state"] == "failed" else DISPLACED}
+    if not slot.batch.has(slot.file("log").name):
         if job and job.state not in ("CANCELLED", "COMPLETED"):
             cause = (
                 f"its job could not start ({job.state}: {job.reason}); can the nodes write here?"
             )
             return found | {"state": "failed", "reason": cause}
-        gone = "its job left the queue before it started" if slot.batch.submitted.exists() else None
+        gone = "its job left the queue before it started" if slot.batch.has("submitted") else None
         return found | {"reason": summary["reason"] or gone}
-    end, said = slot.note("end"), slot.note("said")  # `said` is gone once a job has concluded
     if end and not said:
         if end["state"] == "finished" or _written(status_file) > _written(slot.file("end")):
             return found  # the run has gone on without this job
@@ -85,4 +102,6 @@ def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) 
 
 
 def _written(path: Path) -> float:
-    return path.stat().st_mtime if path.exists() else 0.0
+    with files.explaining(f"cannot read {path}"):
+        found = files.stat(path)
+    return found.st_mtime if found else 0.0

@@ -1,5 +1,6 @@
 """Queue the runs of a sweep that are neither finished nor queued."""
 
+import functools
 import os
 import pkgutil
 import re
@@ -10,13 +11,15 @@ from pathlib import Path
 
 from hpcnqs.cluster import slurm
 from hpcnqs.cluster.arrays import Array, arrays
-from hpcnqs.cluster.batch import Batch, Submitted, batches, queue
+from hpcnqs.cluster.batch import Batch, Submitted
 from hpcnqs.cluster.estimate import check_memory
 from hpcnqs.cluster.script import CONCLUDE, LAUNCH, Script
 from hpcnqs.cluster.site import Resources, Site
-from hpcnqs.cluster.tasks import Task, check_unchanged, tasks
+from hpcnqs.cluster.target import Target
+from hpcnqs.cluster.tasks import Task, check_unchanged
 from hpcnqs.config import Request
 from hpcnqs.errors import InputError, RunError
+from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 
 
@@ -24,16 +27,17 @@ def submit(
     request: Request, site: Site, out: Path, via: str | None, say: Callable[[str], None]
 ) -> None:
     """With no launcher in `via`, only write the scripts, and say the shell that submits them."""
-    campaign = Campaign(out)
+    target = Target(request, out)
+    campaign = target.campaign
     if not str(campaign.path).isprintable() or {"%", "\\"} & set(str(campaign.path)):
         raise InputError(f"--out: Slurm misreads a path with %, \\ or a line break: {out}")
     _clean_environment(site)
-    wanted, cluster = tasks(request, campaign), slurm.Cluster()
-    resources = _accepted(wanted, site, cluster, campaign)
-    with campaign.claimed():
-        # The queue first: a run that finishes in between then counts as queued, not as missing.
-        live = {each.slot.task.name: each for each in queue(batches(campaign)) if each.live}
-        wanted = tasks(request, campaign)
+    cluster, resources = functools.cache(slurm.Cluster), dict[int, Resources]()
+
+    def check(wanted: list[Task]) -> None:
+        resources.update(_accepted(wanted, site, cluster(), campaign))
+
+    with target.claimed(check, needs_slurm=True) as (wanted, live):
         due, held = _due(wanted, live, campaign, requeue_waiting=via is not None)
         campaign.add({task.name: task.entry() for task in wanted if task.name not in live})
         room = max((site.max_queued or len(wanted) + len(live)) - len(live), 0)
@@ -44,9 +48,8 @@ def submit(
         if held:
             say(f"# {held} held back by max_queued, or by a run outside Slurm; submit later")
         ids = {name: each.job.array for name, each in live.items() if each.job}
-        _queue(
-            campaign, arrays(due, ids, cluster.array_size, site.max_concurrent), resources, via, say
-        )
+        grouped = arrays(due, ids, cluster().array_size, site.max_concurrent)
+        _queue(campaign, grouped, resources, via, say)
 
 
 def _clean_environment(site: Site) -> None:
@@ -69,12 +72,14 @@ def _due(
             check_unchanged(live[task.name].slot.task, task)
     due: dict[str | None, Task] = {}
     outside: set[str | None] = set()  # what Slurm cannot wait for
-    held = 0
+    held, stale = 0, []
     for task in wanted:
-        job = live[task.name].job if task.name in live else None
-        if requeue_waiting and job and job.waiting and task.after in due:
-            slurm.output("scancel", job.id)  # it waits for its neighbour's previous job
-            del live[task.name]
+        if requeue_waiting and (queued := live.get(task.name)):
+            # It would start in a folder that is gone, or waits for its neighbour's previous job.
+            is_stale = queued.stranded or task.after in due
+            if is_stale and queued.job and queued.job.waiting:
+                stale.append(queued.job.id)
+                del live[task.name]
         if task.finished or task.name in live:
             continue
         if (running := campaign.folder(task.name).is_running()) or task.after in outside:
@@ -82,6 +87,8 @@ def _due(
             held += not running
         else:
             due[task.name] = task
+    if stale:
+        slurm.output("scancel", *stale)
     return list(due.values()), held
 
 
@@ -119,20 +126,21 @@ def _queue(
         if via == "submitit":
             ids.append(_by_submitit(script, dependency))
         else:
-            (path := batch.path / "job.sbatch").write_text(script.text())
+            files.replace(path := batch.path / "job.sbatch", script.text().encode(), durable=False)
             command = ["sbatch", "--parsable", *[f"--dependency={dependency}"] * bool(after)]
             if via is None:
                 ids.append(f"$job{len(ids) + 1}")
                 say(f"{ids[-1][1:]}=$({' '.join(command)} {shlex.quote(str(path))})")
                 continue
             ids.append(slurm.output(*command, str(path)).strip().partition(";")[0])
-        batch.submitted.touch()
+        batch.mark("submitted")
         say(f"job {ids[-1]}: {len(array.tasks)} run(s) of L = {L}; logs in {batch.path}")
 
 
 def _enter(folder: str, number: int) -> None:
     """What submitit pickles. The runner is named and not imported, to keep it off login nodes."""
     pkgutil.resolve_name("hpcnqs.cli.job:run")(folder, number)
+    sys.exit(0)  # or submitit would pickle a result, into a folder that may have been renamed
 
 
 def _by_submitit(script: Script, dependency: str) -> str:

@@ -28,8 +28,10 @@ class Task:
     finished: bool
     reached: list[int]  # its `progress` when it was planned
 
-    def request(self) -> Request:
-        return Request(self.config, base=Path(self.base), chosen=tuple(self.given))
+    def request(self, sweep_folder: Path | None = None) -> Request:
+        """A chain's neighbour is in the sweep's folder, wherever that is by now."""
+        base = sweep_folder if self.after and sweep_folder else Path(self.base)
+        return Request(self.config, base=base, chosen=tuple(self.given))
 
     def entry(self) -> dict[str, Any]:
         return {"config": self.config, "given": self.given, "after": self.after}
@@ -44,10 +46,15 @@ def progress(summary: dict[str, Any]) -> list[int]:
     ]
 
 
-def tasks(request: Request, campaign: Campaign | None) -> list[Task]:
-    """Every point, after the one that it grows from. One bad point refuses them all."""
+def tasks(request: Request, campaign: Campaign | None, only: str | None = None) -> list[Task]:
+    """Every point, after the one that it grows from. One bad point refuses them all.
+
+    With `only`, just the run in that folder of the sweep.
+    """
     points, renamed = sweep.points(request), dict[str | None, str]()
-    planner = _Planner(campaign, points)
+    if only and "sweep" not in request.given:
+        points = [sweep.Point(only, request)]
+    planner = _Planner(campaign, points, only)
     for point in points:
         try:
             renamed[point.name] = planner.add(replace(point, after=renamed.get(point.after)))
@@ -55,7 +62,12 @@ def tasks(request: Request, campaign: Campaign | None) -> list[Task]:
             if point.name == ".":
                 raise
             raise InputError(f"at the sweep's point {point.name}:\n{error}") from None
-    return list(planner.tasks.values())
+    if only and only not in planner.tasks:
+        raise InputError(
+            f"--out: {only} is a run of the sweep around it, and the config has no such point. "
+            "To add points, give the sweep's folder."
+        )
+    return [planner.tasks[only]] if only else list(planner.tasks.values())
 
 
 def check_unchanged(queued: Task, asked: Task) -> None:
@@ -68,8 +80,10 @@ def check_unchanged(queued: Task, asked: Task) -> None:
 
 
 class _Planner:
-    def __init__(self, campaign: Campaign | None, points: list[sweep.Point]) -> None:
-        self.campaign, self.tasks = campaign, dict[str, Task]()
+    def __init__(
+        self, campaign: Campaign | None, points: list[sweep.Point], only: str | None
+    ) -> None:
+        self.campaign, self.only, self.tasks = campaign, only, dict[str, Task]()
         self.names = {point.name for point in points}
         self.swept = {key for point in points for key in point.keys}
         self.listed = Listed(campaign, self.swept)
@@ -80,7 +94,8 @@ class _Planner:
     def add(self, point: sweep.Point) -> str:
         """Plan a point, and return the name of its folder."""
         fresh = functools.cache(functools.partial(self._fresh, point))
-        if self.listed.entries and point.name not in self.listed.entries:
+        is_placed = point.name in (".", self.only) or point.name in self.listed.entries
+        if self.listed.entries and not is_placed:
             point = replace(point, name=self._listed_as(point, fresh) or point.name)
         name = point.name
         if name not in self.tasks:
@@ -175,7 +190,9 @@ class _Planner:
                 steps = begun["stages"][-1]["steps"]  # it has been extended on its own
                 request = overridden(request, [("stages.-1.steps", steps)])
         stored = folder.newest()[0]
-        planned = planning.plan(request, stored and replace(stored, given=given or stored.given))
+        if stored and given:
+            stored.given = given
+        planned = planning.plan(request, planning.as_promised(folder, stored))
         return planned, stored is not None and planning.is_complete(planned.config, stored)
 
 

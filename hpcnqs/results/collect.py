@@ -8,11 +8,14 @@ from typing import Any
 import h5py
 import numpy as np
 
+from hpcnqs import planning
 from hpcnqs.config.compare import flatten
-from hpcnqs.errors import InputError
+from hpcnqs.errors import RunError
+from hpcnqs.results import output
 from hpcnqs.results.spreadsheet import as_csv
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
+from hpcnqs.store.digest import describe
 
 _FACTS = ("sites", "parameters", "steps", "prior", "trusted", "characters", "warnings")
 
@@ -25,22 +28,34 @@ def collect(campaign: Campaign, csv_file: Path | None) -> dict[str, Any]:
     names = list(dict.fromkeys(name for row in rows for name in row))
     table = campaign.path / "results.h5"
     arrays = {name: _array([row.get(name) for row in rows]) for name in names}
-    try:
+    with output.together() as stage:
         if csv_file:
             lines = [[row.get(name) for name in names] for row in rows]
-            files.replace(csv_file.resolve(), as_csv([names, *lines]))
-        files.write(table, {"table": arrays, "missing": list(missing.items())})
-    except OSError as error:
-        raise InputError(
-            f"cannot write in {Path(error.filename or table).parent}: {error.strerror}"
-        ) from None
-    untrusted = [row["path"] for row in rows if not row["trusted"]]
-    return {"table": str(table), "rows": len(rows), "missing": missing, "untrusted": untrusted}
+            files.replace(stage(csv_file.resolve()), as_csv([names, *lines]))
+        files.write(stage(table), {"table": arrays, "missing": list(missing.items())})
+    return {
+        "table": str(table),
+        "rows": len(rows),
+        "missing": missing,
+        "untrusted": [row["path"] for row in rows if not row["trusted"]],
+        "measuring": [name for name, run in runs.items() if run.get("measuring")],
+    }
 
 
 def summaries(campaign: Campaign) -> dict[str, dict[str, Any]]:
-    points = campaign.points()
-    return {name: campaign.glance(name, points.get(name)) for name in campaign.names()}
+    """A run keeps its result while it is only being measured further."""
+    points, found = campaign.points(), {}
+    for name in campaign.names():
+        entry = points.get(name)
+        found[name] = summary = campaign.glance(name, entry)
+        if summary.get("passing"):  # a table without it must not replace one that has it
+            raise RunError(summary["reason"])
+        if "earlier" in summary:
+            asked = [summary["config"], *([entry["config"]] if entry else [])]
+            results = [planning.standing_result(campaign.folder(name), each) for each in asked]
+            if all(results):
+                found[name] = describe(results[0]) | {"measuring": True}
+    return found
 
 
 def why_missing(summary: Mapping[str, Any]) -> str:

@@ -38,14 +38,12 @@ class Source:
 
 def read(location: Location) -> Source:
     path = Path(location).resolve()
-    try:
-        if path.is_dir():
+    with files.explaining(f"cannot read {location}"):
+        if files.is_folder(path):
             return _folder(path)
         if path.suffix.lower() in (".h5", ".hdf5"):
             return _hdf5(path)
         lines = spreadsheet.read(path)
-    except OSError as error:
-        raise InputError(f"cannot read {location}: {error.strerror}") from None
     if not lines:
         raise InputError(f"{path} has a header and no rows")
     unused = [name for name in spreadsheet.unused(lines[0][1]) if not collect.writes(name)]
@@ -54,11 +52,8 @@ def read(location: Location) -> Source:
 
 def _folder(path: Path) -> Source:
     campaign = Campaign(path)
-    if (path / "results.h5").exists() and not campaign.manifest.exists():
-        try:
-            campaign.names()
-        except InputError:  # only the table was copied from the cluster
-            return _hdf5(path / "results.h5")
+    if files.exists(path / "results.h5") and not campaign.points() and not campaign.runs():
+        return _hdf5(path / "results.h5")  # only the table was copied from the cluster
     source = Source(path, {})
     for name, summary in collect.summaries(campaign).items():
         label = path.name if name == "." else name

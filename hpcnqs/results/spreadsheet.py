@@ -10,6 +10,7 @@ from typing import Any
 
 from hpcnqs.errors import InputError
 from hpcnqs.results.rows import COUNTS, COUPLINGS, ERRORS, METHOD, RESULTS
+from hpcnqs.store import files
 
 Line = tuple[int, dict[str, Any]]  # its number in the file, and its cells by column
 
@@ -37,7 +38,7 @@ def as_csv(lines: Iterable[Sequence[Any]]) -> bytes:
 def read(path: Path) -> list[Line]:
     """Columns under their proper names, with numbers as numbers and empty cells as None."""
     try:
-        text = path.read_bytes().decode("utf-8-sig")
+        text = files.read_bytes(path).decode("utf-8-sig")
         separator, lines = _split(text)
         mark = _decimal_mark(lines, separator)
         return [(n, {key: _cell(n, key, x, mark) for key, x in row.items()}) for n, row in lines]

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hpcnqs import comm as communicators
+from hpcnqs import planning
 from hpcnqs.config import Config, Request, read
 from hpcnqs.errors import InputError
 from hpcnqs.runner.own import Own
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
+from hpcnqs.store import nesting
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
 
@@ -21,8 +23,11 @@ def run(
     comm, folder = communicators.world(), Folder(out)
     with comm.ending_together():
         stored, damage = comm.on_root(folder.newest)
-        planned = comm.agree(lambda: own.plan(request, stored))
+        promised = comm.on_root(lambda: planning.as_promised(folder, stored))
+        planned = comm.agree(lambda: own.plan(request, promised))
         comm.require_same(out=str(folder.path))
+        if stored is None:
+            comm.on_root(lambda: nesting.check(folder.path, "run"))
         from hpcnqs.runner.execute import execute
 
         return execute(planned, own, comm, folder, stored, damage, watcher, stop)

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hpcnqs.errors import InputError, RunError
+from hpcnqs.errors import HpcnqsError, InputError, RunError
 from hpcnqs.store import files, lock
+from hpcnqs.store.digest import describe
 from hpcnqs.store.folder import Folder
-from hpcnqs.store.summary import glance
+from hpcnqs.store.summary import quick_summary
 
 _PATIENCE_SECONDS = 300.0
 
@@ -28,27 +29,53 @@ def batch_number(folder: Path) -> int:
 class Campaign:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).resolve()
-        self.manifest = self.path / "sweep.json"
+
+    @property
+    def manifest(self) -> Path:
+        return self.path / "sweep.json"
+
+    def reading(self) -> contextlib.AbstractContextManager[None]:
+        return files.explaining(f"cannot read {self.path}")
 
     def points(self) -> dict[str, dict[str, Any]]:
         """By folder name: the effective `config`, its `given` keys, and what it grows `after`."""
-        return files.read_json(self.manifest)["points"] if self.manifest.exists() else {}
+        with self.reading():
+            is_there = files.exists(self.manifest)
+        return files.read_json(self.manifest)["points"] if is_there else {}
 
     def add(self, points: dict[str, dict[str, Any]]) -> None:
         files.write_json(self.manifest, {"points": self.points() | points})
 
-    def names(self) -> list[str]:
+    def runs(self) -> list[str]:
         """The listed points, then any other runs in the folder."""
         listed = self.points()
-        inside = sorted(p.name for p in self.path.glob("*/") if os.access(p, os.R_OK | os.X_OK))
-        others = [n for n in (".", *inside) if n not in listed and self.folder(n).exists()]
-        if not listed and not others:
+        with self.reading():
+            inside = [".", *(path.name for path in files.listing(self.path))]
+        return [*listed, *(n for n in inside if n not in listed and self._may_hold_a_run(n))]
+
+    def names(self) -> list[str]:
+        """`runs`, for the commands that need some."""
+        if not (names := self.runs()):
             raise InputError(f"{self.path} holds no sweep and no run")
-        return [*listed, *others]
+        return names
+
+    def _may_hold_a_run(self, name: str) -> bool:
+        try:
+            with self.reading():
+                return files.is_folder(self.path / name) and self.folder(name).exists()
+        except InputError:  # it is closed to this user, as its row will say
+            return True
 
     def glance(self, name: str, entry: dict[str, Any] | None) -> dict[str, Any]:
         """A run beside its entry in `points`: finished only if it has done all that is asked."""
-        summary = glance(folder := self.folder(name))
+        try:
+            return self._beside(self.folder(name), entry)
+        except HpcnqsError as error:
+            cause = {"reason": str(error), "passing": error.transient}
+            return describe(None) | {"state": "unreadable"} | cause
+
+    def _beside(self, folder: Folder, entry: dict[str, Any] | None) -> dict[str, Any]:
+        summary = quick_summary(folder)
         if entry is None:
             return summary
         asked = entry["config"]
@@ -73,7 +100,7 @@ class Campaign:
 
     def batches(self) -> list[Path]:
         """The folders of its job arrays, oldest first."""
-        with files.explaining(f"cannot read {self.path / 'jobs'}"):
+        with self.reading():
             found = files.listing(self.path / "jobs", "[0-9]*-*")
             return sorted((p for p in found if files.exists(p / "tasks.json")), key=batch_number)
 
@@ -84,12 +111,23 @@ class Campaign:
     def claimed(self) -> Iterator[None]:
         """One command at a time changes a sweep; the next waits."""
         with contextlib.ExitStack() as stack:
-            try:
-                self.path.mkdir(parents=True, exist_ok=True)
+            with files.explaining(f"cannot use {self.path} as a folder"):
+                files.make_folder(self.path)
                 stack.enter_context(lock.Lock(self.path / "sweep.lock", _PATIENCE_SECONDS).held())
-            except OSError as error:
-                raise InputError(f"cannot use {self.path} as a folder: {error.strerror}") from None
-            try:
+            with files.explaining(f"cannot write in {self.path}", lasting=RunError):
                 yield
-            except OSError as error:
-                raise RunError(f"cannot write in {self.path}: {error.strerror}") from None
+
+    @contextlib.contextmanager
+    def followed(self) -> Iterator[None]:
+        """Work from inside the folder, by relative paths, which stay right if it is renamed."""
+        with self.reading():
+            before, path = Path.cwd(), self.path
+            files.patiently(lambda: os.chdir(path))
+        self.path = Path()
+        try:
+            yield
+        finally:
+            self.path = path
+            with contextlib.suppress(OSError):  # either folder may be gone
+                self.path = Path.cwd()
+                os.chdir(before)

@@ -8,6 +8,7 @@ import hpcnqs
 from hpcnqs.cli.sweeps import run_all
 from hpcnqs.cluster.estimate import estimate
 from hpcnqs.cluster.site import read_site
+from hpcnqs.cluster.target import Target
 from hpcnqs.cluster.tasks import tasks
 from hpcnqs.config import read
 from hpcnqs.runner import run as runner
@@ -58,7 +59,7 @@ def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):
         stages = len(tasks(read(path), None)[0].config["stages"])
         steps = [f"stages.{n}.steps={int(n == stages - 1) * 2}" for n in range(stages)]
         request = read(path, SMALL + changes + steps)
-        assert run_all(request, tmp_path / name, Watcher(), Stop()) == {}, name
+        assert run_all(Target(request, tmp_path / name), Watcher(), Stop()) == ({}, {}), name
         energies = [run["energy_per_site"] for run in hpcnqs.table(tmp_path / name)]
         assert len(energies) == runs, name
         assert all(-0.71 < energy < 0.3 for energy in energies), name
@@ -68,7 +69,7 @@ def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):
 def test_each_correlator_workflow_runs_when_shrunk_and_stays_above_its_floors(tmp_path, name):
     changes, runs = CORRELATORS[name]
     request = read(SHIPPED / f"{name}.toml", ["model.L=3", "stages=[{steps=20}]", *changes])
-    assert run_all(request, tmp_path / "runs", Watcher(), Stop()) == {}
+    assert run_all(Target(request, tmp_path / "runs"), Watcher(), Stop()) == ({}, {})
     table = hpcnqs.table(tmp_path / "runs")
     assert len(table) == runs
     assert all(run["energy"] > run.get("floor", run["ground_energy"]) - 1e-9 for run in table)

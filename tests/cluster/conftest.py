@@ -50,6 +50,10 @@ class Sweep:
     def submit(self, *more, **how):
         return support.cli(*self.arguments, *more, **how)
 
+    def rename(self, name):
+        at = self.arguments.index(self.out)
+        self.arguments[at] = self.out = self.out.rename(self.out.with_name(name))
+
     def status(self):
         return {run["name"]: run for run in status(Campaign(self.out), pytest.fail)}
 

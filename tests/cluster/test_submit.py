@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import shutil
 import subprocess
 
@@ -162,3 +163,55 @@ def test_login_commands_load_no_jax_or_mpi_and_ask_slurm_once(sweep, tmp_path):
         assert "typer" in imported
         assert not imported & {"jax", "netket", "mpi4py", "mpi4jax"}
         assert calls in (None, len(log.read_text()))
+
+
+@pytest.mark.parametrize("via", ["submitit", pytest.param("sbatch", marks=pytest.mark.slow)])
+def test_the_jobs_of_a_renamed_sweep_are_found_and_save_into_it(sweep, via):
+    changes = ("stages.0.steps=100000", "sweep.grid.seed=[0]")
+    jobs = sweep(via, *changes, mishaps="dawdle@0", max_concurrent=1)
+    jobs.submit()
+    jobs.submit("--set", "sweep.grid.seed=[0, 1]")
+    jobs.wait_until(lambda: "starting on" in jobs.log("seed=0"))
+    (running, waiting), old = squeue("%i"), jobs.out
+    jobs.rename("renamed")
+    assert jobs.states() == ["running", "queued"]
+
+    again = jobs.submit("--set", "sweep.grid.seed=[0, 1]").stdout
+    assert "1 already queued or running, 1 to submit" in again
+    kept, replaced = squeue("%i")
+    assert kept == running
+    assert replaced != waiting
+
+    jobs.wait_until(lambda: "starting at step" in jobs.log("seed=0"))
+    support.cli("cancel", jobs.out)
+    assert (squeue("%i"), jobs.states()) == ([], ["stopped", "pending"])
+    assert "; saved" in jobs.log("seed=0")
+    assert not old.exists()
+
+
+@pytest.mark.slow
+@either_launcher
+def test_a_job_finishes_in_a_renamed_sweep_and_one_that_waited_ends(sweep, via):
+    jobs = sweep(via, *NO_STEPS, "sweep.grid.seed=[0, 1]", nodes=2, max_concurrent=1)
+    jobs.submit()
+    jobs.wait_until(lambda: "starting on" in jobs.log("seed=0"))
+    old = jobs.out
+    jobs.rename("renamed")
+    assert "was renamed" in jobs.wait("finished", "pending")["seed=1"]["reason"]
+    assert "Traceback" not in jobs.log("seed=0")
+    assert not old.exists()
+
+
+@pytest.mark.slow
+def test_a_job_whose_sweep_is_renamed_as_it_starts_ends_at_once(sweep):
+    jobs = sweep("submitit")
+    renamed = jobs.out.with_name("renamed")
+    setup = shlex.join(["mv", str(jobs.out), str(renamed)])
+    jobs.site.write_text(f"setup = {json.dumps(setup)}\nsbatch.hold = true")
+    jobs.submit()
+    subprocess.run(["scontrol", "release", *squeue("%i")], check=True)
+    jobs.wait_until(renamed.exists)
+    old, jobs.out = jobs.out, renamed
+    assert "was renamed" in jobs.wait("pending")["."]["reason"]
+    assert "Loading pickle" not in jobs.log()
+    assert not old.exists()

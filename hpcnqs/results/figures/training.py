@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from hpcnqs.errors import HpcnqsError
+from hpcnqs.errors import DamagedFileError
 from hpcnqs.results import published
 from hpcnqs.results.figures import canvas
 from hpcnqs.results.figures.canvas import COLOURS, Missing, Plot, Study
@@ -17,8 +17,8 @@ _MAX_PANELS = 12
 
 def record(run: Stored) -> Record | None:
     try:
-        return run.folder.newest()[0]
-    except HpcnqsError:  # damaged since its summary was written
+        return run.folder.last_result() if "measuring" in run.summary else run.folder.newest()[0]
+    except DamagedFileError:  # damaged since its summary was written
         return None
 
 
