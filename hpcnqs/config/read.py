@@ -16,6 +16,8 @@ from hpcnqs.retry import explaining, patiently
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 _CAPITALS = {"l": "L", "j": "J", "j2": "J2"}
+_MAX_DEPTH = 32  # far more than any setting needs, and far less than Python can recurse
+_TOO_DEEP = f"tables or lists are nested more than {_MAX_DEPTH} deep"
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def read(source: Source, overrides: Sequence[str] | Mapping[str, Any] = ()) -> R
     else:
         request = Request(load(Path(source)), base=Path(source).parent)
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse, overrides)
-    settings = [(spelling(key), _plain(value)) for key, value in pairs]
+    settings = [(spelling(key), _plain(value, _parts(key))) for key, value in pairs]
     pinned = dict(settings)
     base = Path() if {"start", "start.run"} & set(pinned) else request.base
     return replace(overridden(request, settings), base=base, pinned=pinned)
@@ -55,6 +57,8 @@ def load(path: Path) -> dict[str, Any]:
         with explaining(f"cannot read {path}"):
             text = patiently(lambda: path.read_text(encoding="utf-8-sig"))
         return _plain(tomllib.loads(text))
+    except RecursionError:
+        raise InputError(f"{path}: {_TOO_DEEP}") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
@@ -76,6 +80,8 @@ def _parse(override: str) -> tuple[str, Any]:
         return key.strip(), tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
         return key.strip(), text.strip()  # a bare word: the shell has eaten the quotes
+    except RecursionError:
+        raise InputError(f"--set {key.strip()}: {_TOO_DEEP}") from None
 
 
 def spelling(key: object) -> str:
@@ -84,19 +90,25 @@ def spelling(key: object) -> str:
     return ".".join(_CAPITALS.get(word, re.sub(r"(?<=.)-", "_", word)) for word in words)
 
 
-def _plain(value: Any) -> Any:
-    """Built-in types only, with keys in the schema's letter case."""
+def _parts(key: object) -> list[str]:
+    return spelling(key).split(".")
+
+
+def _plain(value: Any, under: Sequence[str] = ()) -> Any:
+    """Built-in types only, with keys in the schema's letter case. `under` leads to the value."""
+    if len(under) > _MAX_DEPTH:
+        raise InputError(f"{'.'.join(under[:4])}...: {_TOO_DEEP}")
     if isinstance(value, Mapping):
         table: dict[str, Any] = {}
         for key, item in value.items():
             if spelling(key) in table:
                 raise InputError(f"{key} is given twice, in different spellings")
-            table[spelling(key)] = _plain(item)
+            table[spelling(key)] = _plain(item, [*under, *_parts(key)])
         return table
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        value = value.tolist()
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_plain(item, [*under, str(number)]) for number, item in enumerate(value)]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcnqs import InputError
+from hpcnqs.cluster.site import read_site
 from hpcnqs.config import Config, compare, defaults, read, resolve
 from tests import support
 
@@ -33,6 +34,38 @@ values = st.one_of(
 def test_a_file_as_people_save_it_reads_as_the_clean_one(tmp_path, saved):
     (path := tmp_path / "config.toml").write_bytes(saved.encode())
     assert resolve(read(path)) == support.config()
+
+
+def nestings(depth):
+    dotted = ".".join(["a"] * depth)
+    return [
+        "seed = " + "[" * depth + "]" * depth,
+        "seed = " + "{a = " * depth + "1" + "}" * depth,
+        f"{dotted} = 1",
+        f"stages.0.{dotted} = 1",
+        f'sweep.grid."{dotted}" = [1]',
+    ]
+
+
+@pytest.mark.parametrize("depth", [40, 400, 1500])
+def test_deep_nesting_is_explained_in_a_file_and_in_an_override(tmp_path, depth):
+    path = tmp_path / "deep.toml"
+    for line in nestings(depth):
+        path.write_text(line)
+        for reading in (read, read_site):
+            with pytest.raises(InputError, match="nested more than"):
+                reading(path)
+        with pytest.raises(InputError, match="nested more than"):
+            read(support.TINY, [line])
+
+
+def test_a_mapping_that_holds_itself_is_explained():
+    table, listed = {}, []
+    table["model"] = table
+    listed.append(listed)
+    for arguments in ([table], [{"stages": listed}], [support.TINY, table]):
+        with pytest.raises(InputError, match=r"^(model|stages)\..*nested more than"):
+            read(*arguments)
 
 
 def test_overrides_reach_tables_and_default_stages():
