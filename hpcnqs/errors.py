@@ -1,7 +1,9 @@
 """The ways in which a command ends early, each with its exit status."""
 
 import difflib
+import errno
 import io
+import os
 import sys
 from collections.abc import Iterable
 
@@ -45,6 +47,18 @@ def say(text: str) -> None:
         print(text, file=sys.stderr, flush=True)
     except OSError:
         sys.stderr = io.StringIO()  # or the flush at exit would fail too, and change the status
+
+
+def leave_closed_terminal() -> None:
+    """Once a terminal has hung up, every write to it fails. Send such output nowhere instead."""
+    for descriptor in (1, 2):
+        try:
+            os.get_terminal_size(descriptor)
+        except OSError as error:
+            if error.errno == errno.EIO:  # a file or a pipe gives ENOTTY
+                nowhere = os.open(os.devnull, os.O_WRONLY)
+                os.dup2(nowhere, descriptor)
+                os.close(nowhere)
 
 
 def choices(word: str, valid: Iterable[str]) -> str:

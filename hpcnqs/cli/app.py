@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from hpcnqs.errors import leave_closed_terminal
+
 app = typer.Typer(
     help="Ground and excited states of frustrated magnets with neural wave functions.",
     no_args_is_help=True,
@@ -15,7 +17,7 @@ app = typer.Typer(
 )
 
 ConfigFile = Annotated[Path, typer.Argument(metavar="CONFIG", help="A TOML file.")]
-RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder.")]
+RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="A run's folder or result.h5.")]
 Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in model.J=0.76."),
@@ -45,4 +47,6 @@ def emit(document: Any, as_json: bool, for_people: Callable[[Any], str]) -> None
 
     # Indenting is slow, and a list may hold thousands of runs.
     indent = None if isinstance(document, list) else 2
-    print(digest.as_json(document, indent) if as_json else for_people(document), flush=True)
+    text = digest.as_json(document, indent) if as_json else for_people(document)
+    leave_closed_terminal()  # a run that outlived its terminal has finished all the same
+    print(text, flush=True)

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import IO, Any, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
@@ -53,6 +54,26 @@ class Bar(Watcher):
         )
 
 
+class _Terminal:
+    """Stderr for the bar. A terminal that has hung up must not end a run before it saves."""
+
+    def __init__(self) -> None:
+        self._stream = sys.stderr
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> None:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:
+            errors.leave_closed_terminal()
+
+    def flush(self) -> None:
+        """Each write has done so."""
+
+
 @contextmanager
 def on_stderr() -> Iterator[Watcher]:
     if not sys.stderr.isatty():
@@ -64,5 +85,6 @@ def on_stderr() -> Iterator[Watcher]:
         MofNCompleteColumn(),
         TextColumn("{task.fields[detail]}"),
     )
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as display:
+    console = Console(file=cast(IO[str], _Terminal()))
+    with Progress(*columns, console=console, refresh_per_second=2) as display:
         yield Bar(display)

@@ -5,7 +5,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
+from hpcnqs.errors import leave_closed_terminal
+
+SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP)
 
 
 class Stop:
@@ -13,11 +15,14 @@ class Stop:
 
     def install(self) -> None:
         for number in SIGNALS:
-            signal.signal(number, self._handle)
+            under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+            if not under_nohup:
+                signal.signal(number, self._handle)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # a job starts with some held back
 
     def _handle(self, number: int, frame: object) -> None:
         self.signal = signal.Signals(number).name
+        leave_closed_terminal()
 
     @contextmanager
     def listening(self) -> Iterator["Stop"]:
