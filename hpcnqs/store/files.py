@@ -12,7 +12,7 @@ import uuid
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
-from stat import S_ISDIR
+from stat import S_ISDIR, S_ISREG
 from typing import Any
 
 import h5py
@@ -41,6 +41,11 @@ def exists(path: Path) -> bool:
 def is_folder(path: Path) -> bool:
     found = stat(path)
     return found is not None and S_ISDIR(found.st_mode)
+
+
+def is_file(path: Path) -> bool:
+    found = stat(path)
+    return found is not None and S_ISREG(found.st_mode)
 
 
 def listing(folder: Path, pattern: str = "*") -> list[Path]:

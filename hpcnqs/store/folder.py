@@ -1,4 +1,7 @@
-"""A run's folder: its last two checkpoints, its result, and what it is doing now."""
+"""A run's folder: its last two checkpoints, its result, and what it is doing now.
+
+One such file, under any name, can be read in place of a folder. It then stands for itself alone.
+"""
 
 import contextlib
 import errno
@@ -9,17 +12,40 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hpcnqs.errors import DamagedFileError, HpcnqsError, RunError
+from hpcnqs.errors import DamagedFileError, HpcnqsError, InputError, RunError
 from hpcnqs.store import digest, files, lock
 from hpcnqs.store.records import Record
+
+_RESULT = "result.h5"
 
 
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
-        self.result = self.path / "result.h5"
+        self.result = self.path / _RESULT
         self.status_file = self.path / "status.json"
         self._lock = lock.Lock(self.path / "lock")
+
+    @classmethod
+    def for_writing(cls, path: str | os.PathLike[str]) -> "Folder":
+        """A result.h5 stands for its folder, unless writing there could touch unrelated files."""
+        given = cls(path)
+        if not given._is_one_file():
+            return given
+        around = cls(given.path.parent)
+        with around._reading():
+            alone = files.listing(around.path) == [given.path]
+            is_runs_own = alone or files.exists(around._lock.path) or around.checkpoints()
+        if given.path.name == _RESULT and is_runs_own:
+            return around
+        raise InputError(
+            f"cannot use {path} as a folder. To continue the run in such a file, give the folder "
+            f"that it came from, or copy it into an empty one as {_RESULT}."
+        )
+
+    def _is_one_file(self) -> bool:
+        with self._reading():
+            return files.is_file(self.path)
 
     def _reading(self) -> contextlib.AbstractContextManager[None]:
         return files.explaining(f"cannot read {self.path}")
@@ -32,6 +58,8 @@ class Folder:
         return dict(sorted(((int(n[1]), self.path / n[0]) for n in names if n), reverse=True))
 
     def saved(self) -> list[Path]:
+        if self._is_one_file():
+            return [self.path]
         with self._reading():
             result = [self.result] if files.exists(self.result) else []
         return [*result, *self.checkpoints().values()]
@@ -39,10 +67,18 @@ class Folder:
     def newest(self) -> tuple[Record | None, list[str]]:
         """The latest whole record, and a note on each damaged file that it stands in for."""
         with self._reading():
+            if self._is_one_file():
+                return self._one_record(), []
             try:
                 return self._newest()
             except FileNotFoundError:  # a live run has just replaced the checkpoint
                 return self._newest()
+
+    def _one_record(self) -> Record:
+        with contextlib.suppress(DamagedFileError):
+            if "state" in (tree := files.read(self.path)):
+                return Record.from_tree(tree)
+        raise InputError(f"{self.path} is damaged, or is not a run's result or checkpoint")
 
     def _newest(self) -> tuple[Record | None, list[str]]:
         damaged: list[str] = []
@@ -70,8 +106,9 @@ class Folder:
     def last_result(self) -> Record | None:
         """It stays while the run is extended or measured further."""
         with self._reading(), contextlib.suppress(DamagedFileError):
-            if files.exists(self.result):
-                return Record.from_tree(files.read(self.result))
+            path = self.path if self._is_one_file() else self.result
+            if files.exists(path) and (record := Record.from_tree(files.read(path))).outcome:
+                return record
         return None
 
     def is_running(self) -> bool:
