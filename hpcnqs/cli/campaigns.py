@@ -90,7 +90,7 @@ def collect(
 def report(
     source: Annotated[
         Path,
-        typer.Argument(metavar="DIR_OR_TABLE", help="A sweep, a run, a results.h5 or a CSV table."),
+        typer.Argument(metavar="DIR_OR_TABLE", help="A sweep, a run, an HDF5 file or a CSV table."),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The report's folder.")],
     umap: Annotated[bool, typer.Option(help="Embed hidden vectors, which takes a minute.")] = True,

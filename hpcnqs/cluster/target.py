@@ -9,11 +9,12 @@ from hpcnqs.cluster.tasks import Task, tasks
 from hpcnqs.config import Request
 from hpcnqs.store import nesting
 from hpcnqs.store.campaign import Campaign
+from hpcnqs.store.folder import Folder
 
 
 class Target:
     def __init__(self, request: Request, out: Path) -> None:
-        self.request, self.campaign = request, Campaign(out)
+        self.request, self.campaign = request, Campaign(Folder.for_writing(out).path)
         self.only: str | None = None  # the name of that one run
         path, is_sweep = self.campaign.path, "sweep" in request.given
         if "sweep" in nesting.kinds(path.parent):

@@ -1,4 +1,4 @@
-"""What a report is made from: a sweep's or a run's folder, a results.h5 or a CSV table."""
+"""What a report is made from: a sweep, a run or its result.h5, a results.h5 or a CSV table."""
 
 import os
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from hpcnqs.results.rows import Row, row
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.folder import Folder
+from hpcnqs.store.summary import summarise
 
 Location = str | os.PathLike[str]
 
@@ -41,7 +42,7 @@ def read(location: Location) -> Source:
     with files.explaining(f"cannot read {location}"):
         if files.is_folder(path):
             return _folder(path)
-        if path.suffix.lower() in (".h5", ".hdf5"):
+        if path.suffix.lower() in (".h5", ".hdf5") or files.seal_of(path):
             return _hdf5(path)
         lines = spreadsheet.read(path)
     if not lines:
@@ -54,9 +55,13 @@ def _folder(path: Path) -> Source:
     campaign = Campaign(path)
     if files.exists(path / "results.h5") and not campaign.points() and not campaign.runs():
         return _hdf5(path / "results.h5")  # only the table was copied from the cluster
-    source = Source(path, {})
-    for name, summary in collect.summaries(campaign).items():
-        label = path.name if name == "." else name
+    return _runs(campaign, collect.summaries(campaign))
+
+
+def _runs(campaign: Campaign, summaries: dict[str, dict[str, Any]]) -> Source:
+    source = Source(campaign.path, {})
+    for name, summary in summaries.items():
+        label = campaign.path.name if name == "." else name
         if summary["results"]:
             source.cells[label] = collect.columns(label, summary)
         else:
@@ -71,9 +76,9 @@ def _hdf5(path: Path) -> Source:
     try:
         tree = files.read(path)
     except DamagedFileError as error:
-        raise InputError(f"{error}, or `hpcnqs collect` did not write it") from None
-    if "table" not in tree:
-        raise InputError(f"{path} is one of a run's files; give the run's folder")
+        raise InputError(f"{error}, or hpcnqs did not write it") from None
+    if "table" not in tree:  # a result or a checkpoint
+        return _runs(Campaign(path), {".": summarise(Folder(path))[0]})
     columns = {name: values.tolist() for name, values in tree["table"].items()}
     cells = {
         f"row {n}": {

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from hpcnqs import comm as communicators
 from hpcnqs import planning
@@ -20,12 +21,12 @@ def run(
     request: Request, out: str | os.PathLike[str], own: Own, watcher: Watcher, stop: Stop
 ) -> Record:
     """Optimise, then measure. Continues whatever the folder holds."""
-    comm, folder = communicators.world(), Folder(out)
+    comm = communicators.world()
     with comm.ending_together():
+        folder = _folder(comm, out)
         stored, damage = comm.on_root(folder.newest)
         promised = comm.on_root(lambda: planning.as_promised(folder, stored))
         planned = comm.agree(lambda: own.plan(request, promised))
-        comm.require_same(out=str(folder.path))
         if stored is None:
             comm.on_root(lambda: nesting.check(folder.path, "run"))
         from hpcnqs.runner.execute import execute
@@ -46,8 +47,9 @@ def measure(
 
     Asked for nothing, it completes an interrupted measurement or doubles a complete one.
     """
-    comm, folder = communicators.world(), Folder(out)
+    comm = communicators.world()
     with comm.ending_together():
+        folder = _folder(comm, out)
         stored, damage = comm.on_root(folder.newest)
         request = comm.agree(lambda: _more(folder, stored, samples, observables, own, hidden))
         assert stored is not None
@@ -55,6 +57,11 @@ def measure(
         from hpcnqs.runner.execute import execute
 
         return execute(planned, own, comm, folder, stored, damage, watcher, stop)
+
+
+def _folder(comm: communicators.Comm, out: str | os.PathLike[str]) -> Folder:
+    comm.require_same(out=str(Path(out)))
+    return Folder(comm.on_root(lambda: Folder.for_writing(out).path))
 
 
 def _more(

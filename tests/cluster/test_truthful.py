@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 import hpcnqs
+from hpcnqs import planning
 from hpcnqs.cli import campaigns, commands  # noqa: F401  (they add to `app`)
 from hpcnqs.cli.app import app
 from hpcnqs.cluster import requeue, slurm
@@ -15,6 +16,7 @@ from hpcnqs.cluster.status import status
 from hpcnqs.cluster.target import Target
 from hpcnqs.cluster.tasks import tasks
 from hpcnqs.config import read
+from hpcnqs.results import figures
 from hpcnqs.runner import run as runner
 from hpcnqs.runner.session import Session
 from hpcnqs.runner.stop import Stop
@@ -186,3 +188,17 @@ def test_files_that_only_have_our_names_forbid_nothing(chain, tmp_path):
     (tmp_path / "sweep.json").write_text("{}")
     (tmp_path / "var" / "lock").mkdir(parents=True)
     assert run(tmp_path / "var" / "run")["state"] == "finished"
+
+
+@pytest.mark.parametrize("name", ["result.h5", "kept.bak"])
+def test_a_result_file_stands_for_its_run(chain, tmp_path, monkeypatch, name):
+    monkeypatch.setattr(figures, "FIGURES", {"attention": figures.FIGURES["attention"]})
+    folder = chain / "J=0.8"
+    file = shutil.copy(folder / "result.h5", tmp_path / name)
+    assert command("show", file)["results"] == command("show", folder)["results"]
+    assert hpcnqs.table(file) == [hpcnqs.table(folder)[0] | {"path": name}]
+    assert hpcnqs.fits(file) == hpcnqs.fits(folder)
+    assert command("report", file, "--out", tmp_path / "report")["figures"] == ["attention"]
+    assert planning.plan(read(support.TINY, {"start.run": file}), None).source_path == file
+    assert run(folder / "result.h5", *CHAIN)["state"] == "finished"
+    assert command("measure", folder / "result.h5", "--samples", 2)["state"] == "finished"
