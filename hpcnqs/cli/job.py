@@ -16,13 +16,15 @@ def run(folder: str, number: int) -> None:
     (stop := Stop()).install()
     with exit_status():
         slot = Slot(Batch(folder), number)
-        try:
-            _run(slot, stop)
-        except HpcnqsError as error:
-            if comm.rank() == 0:
-                phase = "stopped" if isinstance(error, Stopped) else "failed"
-                slot.write("said", phase="crashed" if error.transient else phase, reason=str(error))
-            raise
+        with slot.batch.campaign.followed():
+            try:
+                _run(slot, stop)
+            except HpcnqsError as error:
+                if comm.rank() == 0:
+                    phase = "stopped" if isinstance(error, Stopped) else "failed"
+                    phase = "crashed" if error.transient else phase
+                    slot.write("said", phase=phase, reason=str(error))
+                raise
 
 
 def _run(slot: Slot, stop: Stop) -> None:
@@ -37,8 +39,8 @@ def _run(slot: Slot, stop: Stop) -> None:
 
 
 def _begin(slot: Slot) -> None:
-    if slot.batch.cancelled.exists():
-        raise Stopped(f"cancelled before it began ({slot.batch.cancelled})")
+    if slot.batch.has("cancelled"):
+        raise Stopped(f"cancelled before it began ({slot.batch.path / 'cancelled'})")
     slot.write("said", phase="running")
     say(f"starting on {launcher.detect().tasks} rank(s), for {slot.task.name}")
 

@@ -3,13 +3,16 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from hpcnqs import comm as communicators
+from hpcnqs import planning
 from hpcnqs.config import Config, Request, read
 from hpcnqs.errors import InputError
 from hpcnqs.runner.own import Own
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
+from hpcnqs.store import nesting
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
 
@@ -18,11 +21,14 @@ def run(
     request: Request, out: str | os.PathLike[str], own: Own, watcher: Watcher, stop: Stop
 ) -> Record:
     """Optimise, then measure. Continues whatever the folder holds."""
-    comm, folder = communicators.world(), Folder(out)
+    comm = communicators.world()
     with comm.ending_together():
+        folder = _folder(comm, out)
         stored, damage = comm.on_root(folder.newest)
-        planned = comm.agree(lambda: own.plan(request, stored))
-        comm.require_same(out=str(folder.path))
+        promised = comm.on_root(lambda: planning.as_promised(folder, stored))
+        planned = comm.agree(lambda: own.plan(request, promised))
+        if stored is None:
+            comm.on_root(lambda: nesting.check(folder.path, "run"))
         from hpcnqs.runner.execute import execute
 
         return execute(planned, own, comm, folder, stored, damage, watcher, stop)
@@ -41,8 +47,9 @@ def measure(
 
     Asked for nothing, it completes an interrupted measurement or doubles a complete one.
     """
-    comm, folder = communicators.world(), Folder(out)
+    comm = communicators.world()
     with comm.ending_together():
+        folder = _folder(comm, out)
         stored, damage = comm.on_root(folder.newest)
         request = comm.agree(lambda: _more(folder, stored, samples, observables, own, hidden))
         assert stored is not None
@@ -50,6 +57,11 @@ def measure(
         from hpcnqs.runner.execute import execute
 
         return execute(planned, own, comm, folder, stored, damage, watcher, stop)
+
+
+def _folder(comm: communicators.Comm, out: str | os.PathLike[str]) -> Folder:
+    comm.require_same(out=str(Path(out)))
+    return Folder(comm.on_root(lambda: Folder.for_writing(out).path))
 
 
 def _more(

@@ -1,25 +1,88 @@
-"""Files that are whole or absent, and that show any later damage."""
+"""Files that are whole or absent, and that show any later damage.
 
+Every call here repeats after a passing error, and none takes an error for an absent file.
+"""
+
+import contextlib
 import hashlib
 import io
 import json
 import os
 import uuid
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 from typing import Any
 
 import h5py
 import numpy as np
 
 from hpcnqs.errors import DamagedFileError, InputError
+from hpcnqs.retry import explaining, patiently
 
 FORMAT_VERSION = 1
 _USER_BLOCK = 512  # HDF5 skips these bytes, so they can hold the checksum of all the others
+_ABSENT = (FileNotFoundError, NotADirectoryError, ValueError)  # the last for an impossible name
+
+
+def stat(path: Path) -> os.stat_result | None:
+    """None only if nothing is there. pathlib's own checks also take some errors for absence."""
+    try:
+        return patiently(path.stat)
+    except _ABSENT:
+        return None
+
+
+def exists(path: Path) -> bool:
+    return stat(path) is not None
+
+
+def is_folder(path: Path) -> bool:
+    found = stat(path)
+    return found is not None and S_ISDIR(found.st_mode)
+
+
+def is_file(path: Path) -> bool:
+    found = stat(path)
+    return found is not None and S_ISREG(found.st_mode)
+
+
+def listing(folder: Path, pattern: str = "*") -> list[Path]:
+    """The matching entries, sorted. Unlike `Path.glob`, it raises if the folder cannot be read."""
+    try:
+        entries = patiently(lambda: list(folder.iterdir()))
+    except _ABSENT:
+        return []
+    return sorted(entry for entry in entries if fnmatchcase(entry.name, pattern))
+
+
+def read_bytes(path: Path) -> bytes:
+    return patiently(path.read_bytes)
+
+
+def read_if_there(path: Path) -> bytes | None:
+    try:
+        return read_bytes(path)
+    except _ABSENT:
+        return None
+
+
+def make_folder(path: Path) -> None:
+    patiently(lambda: path.mkdir(parents=True, exist_ok=True))
+
+
+def remove(path: Path) -> None:
+    patiently(lambda: path.unlink(missing_ok=True))
 
 
 def replace(path: Path, content: bytes, durable: bool = True) -> None:
     """Put content under a name in one step. A failure leaves the old file as it was."""
+    # From the start each time: after a failed fsync, a second one succeeds without the data.
+    patiently(lambda: _replace(path, content, durable))
+
+
+def _replace(path: Path, content: bytes, durable: bool) -> None:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
@@ -29,7 +92,8 @@ def replace(path: Path, content: bytes, durable: bool = True) -> None:
                 os.fsync(file.fileno())
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # it would hide the error that matters
+            partial.unlink()
     if durable:
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -48,7 +112,7 @@ def _seal(checksum: str) -> bytes:
 
 def seal_of(path: Path) -> str | None:
     """The checksum of a whole file, and None for a damaged one."""
-    checksum = _checksum(content := path.read_bytes())
+    checksum = _checksum(content := read_bytes(path))
     return checksum if content[:_USER_BLOCK] == _seal(checksum) else None
 
 
@@ -58,13 +122,17 @@ def write(path: Path, tree: Mapping[str, Any]) -> str:
     The file is built in memory, so the HDF5 library never meets a full disk or a lock.
     Returns its checksum.
     """
+    checksum = _checksum(content := _to_hdf5(tree))
+    replace(path, _seal(checksum) + content[_USER_BLOCK:])
+    return checksum
+
+
+def _to_hdf5(tree: Mapping[str, Any]) -> bytes:
     image = io.BytesIO()
     with h5py.File(image, "w", userblock_size=_USER_BLOCK, libver="v110", track_order=True) as file:
         file.attrs["format_version"] = FORMAT_VERSION
         _put(file, tree)
-    checksum = _checksum(content := image.getvalue())
-    replace(path, _seal(checksum) + content[_USER_BLOCK:])
-    return checksum
+    return image.getvalue()
 
 
 def _put(group: h5py.Group, tree: Mapping[str, Any]) -> None:
@@ -78,9 +146,13 @@ def _put(group: h5py.Group, tree: Mapping[str, Any]) -> None:
 
 
 def read(path: Path) -> dict[str, Any]:
-    content = path.read_bytes()
+    content = read_bytes(path)
     if content[:_USER_BLOCK] != _seal(_checksum(content)):
         raise DamagedFileError(f"{path} is damaged: it does not match its checksum")
+    return _from_hdf5(path, content)
+
+
+def _from_hdf5(path: Path, content: bytes) -> dict[str, Any]:
     with h5py.File(io.BytesIO(content), "r") as file:
         _check_version(path, file.attrs["format_version"])
         return _get(file)
@@ -99,11 +171,11 @@ def write_json(path: Path, tree: Mapping[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    with explaining(f"cannot read {path}"):
+        content = read_bytes(path)
     try:
-        tree = json.loads(path.read_bytes())
+        tree = json.loads(content)
         _check_version(path, tree["format_version"])
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, KeyError, TypeError):
         raise DamagedFileError(f"{path} is damaged. Delete it; the runs do not need it.") from None
     return tree
