@@ -10,7 +10,7 @@ import numpy as np
 from hpcnqs.ansatz.grow import grow
 from hpcnqs.comm import Comm
 from hpcnqs.config import checks, cost, defaults
-from hpcnqs.errors import HpcnqsError, InputError, Stopped
+from hpcnqs.errors import HpcnqsError, InputError, Stopped, transient
 from hpcnqs.physics import floors, observables
 from hpcnqs.planning import Plan, is_complete
 from hpcnqs.runner import machine, trust
@@ -104,7 +104,7 @@ def _claim(folder: Folder, stored: Record | None, stack: contextlib.ExitStack) -
     stack.enter_context(folder.claimed())
     now = folder.newest()[0]
     if (now and now.serial) != (stored and stored.serial):
-        raise InputError(f"another process has just written to {folder.path}; run again")
+        raise transient(InputError(f"another process has just written to {folder.path}; run again"))
 
 
 def _new(planned: Plan, problem: Problem) -> Record:

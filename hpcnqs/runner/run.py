@@ -18,11 +18,12 @@ def run(
     request: Request, out: str | os.PathLike[str], own: Own, watcher: Watcher, stop: Stop
 ) -> Record:
     """Optimise, then measure. Continues whatever the folder holds."""
-    comm, folder = communicators.world(), Folder(out)
+    comm = communicators.world()
     with comm.ending_together():
+        folder = comm.on_root(lambda: Folder.for_writing(out))
         stored, damage = comm.on_root(folder.newest)
         planned = comm.agree(lambda: own.plan(request, stored))
-        comm.require_same(out=str(folder.path))
+        comm.require_same(out=str(Folder(out).path))
         from hpcnqs.runner.execute import execute
 
         return execute(planned, own, comm, folder, stored, damage, watcher, stop)
@@ -41,8 +42,9 @@ def measure(
 
     Asked for nothing, it completes an interrupted measurement or doubles a complete one.
     """
-    comm, folder = communicators.world(), Folder(out)
+    comm = communicators.world()
     with comm.ending_together():
+        folder = comm.on_root(lambda: Folder.for_writing(out))
         stored, damage = comm.on_root(folder.newest)
         request = comm.agree(lambda: _more(folder, stored, samples, observables, own, hidden))
         assert stored is not None

@@ -60,3 +60,11 @@ def test_a_result_is_written_to_only_in_a_folder_of_its_own(tmp_path):
     for path in (tmp_path / "result.h5", renamed, checkpoint):
         with pytest.raises(hpcnqs.InputError, match="copy it into an empty one"):
             Folder.for_writing(path)
+
+
+def test_measuring_a_result_adds_to_its_folder(tmp_path):
+    result = shutil.copy(FINISHED / "result.h5", tmp_path)
+    hpcnqs.measure(result, observables=["total-spin"], quiet=True)
+    assert "total_spin_squared" in hpcnqs.load(result).results
+    with pytest.raises(hpcnqs.InputError, match="another calculation"):
+        support.run(result, {"seed": 7})
