@@ -19,7 +19,7 @@ def as_linen(module: Any) -> nn.Module:
         raise InputError(
             "ansatz.name: 'custom' needs a Flax module, linen or NNX, passed from Python as module="
         )
-    graph, trained, rest = nnx.split(module, nnx.Param, ...)
+    graph, trained, *rest = nnx.split(module, nnx.Param, ...)
     start = flatten_dict(nnx.to_pure_dict(trained))
 
     class FromNNX(nn.Module):
@@ -29,7 +29,7 @@ def as_linen(module: Any) -> nn.Module:
                 path: self.param(".".join(map(str, path)), lambda _, value=value: value)
                 for path, value in start.items()
             }
-            return nnx.merge(graph, unflatten_dict(parameters), rest, copy=True)(spins)
+            return nnx.merge(graph, unflatten_dict(parameters), *rest, copy=True)(spins)
 
     return FromNNX()
 

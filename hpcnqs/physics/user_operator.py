@@ -50,7 +50,7 @@ class NetKetOperator:
         """The Sz to which its space is constrained, as σᶻ counts it."""
         if not self.hilbert.constrained:
             return None
-        constraint = getattr(self.hilbert, "constraint", None)
+        constraint: Any = getattr(self.hilbert, "constraint", None)
         half, random = self.sites // 2, np.random.RandomState(0)
         allowed = {
             sz: np.asarray(constraint(as_labels(self.hilbert, probes(self.sites, sz, random))))

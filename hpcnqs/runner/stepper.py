@@ -108,9 +108,9 @@ class Stepper:
         """
         cap = self.problem.config.optimizer.max_step
         if not cap:
-            return update.theta, 1.0
+            return np.asarray(update.theta), 1.0
         forecast = min(float(update.length), cap)
-        moved = update.theta
+        moved = np.asarray(update.theta)
         for share in 0.5 ** np.arange(_HALVINGS):
             distance = self._step.distance(self._bind(moved), spins, summary)
             if distance <= _NONLINEAR * share * forecast + _NEGLIGIBLE:

@@ -126,5 +126,6 @@ class Record:
             tree["measurement"] = Measurement(**measured)
         if tree["outcome"]:
             tree["outcome"] = Outcome(**tree["outcome"])
-        states = {name: State.from_tree(tree[name]) for name in ("state", "best") if tree[name]}
-        return cls(**tree | states)
+        for name in filter(tree.get, ("state", "best")):
+            tree[name] = State.from_tree(tree[name])
+        return cls(**tree)
