@@ -75,6 +75,12 @@ def test_published_energies(tmp_path, changes, exact, tolerance):
     assert_energy(default_run(tmp_path, *changes), exact, tolerance)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_8x8_keeps_what_it_has_reached(tmp_path, seed):
+    run = default_run(tmp_path, "model.L=8", f"seed={seed}", "measure.observables=['total-spin']")
+    assert run["results"]["energy_per_site"]["mean"] < -0.446
+
+
 def test_8x8_grown_from_6x6_needs_a_fifth_of_the_steps(tmp_path):
     def energy(name, steps, *changes):
         plain = (f"stages=[{{steps={steps}}}]", "measure.observables=[]")

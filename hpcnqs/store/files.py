@@ -21,7 +21,7 @@ import numpy as np
 from hpcnqs.errors import DamagedFileError, InputError
 from hpcnqs.retry import explaining, patiently
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _USER_BLOCK = 512  # HDF5 skips these bytes, so they can hold the checksum of all the others
 _ABSENT = (FileNotFoundError, NotADirectoryError, ValueError)  # the last for an impossible name
 

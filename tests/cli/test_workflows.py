@@ -57,7 +57,7 @@ def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):
     for name, (changes, runs) in SHRUNK.items():
         path = SHIPPED / f"{name}.toml"
         stages = len(tasks(read(path), None)[0].config["stages"])
-        steps = [f"stages.{n}.steps={int(n == stages - 1) * 2}" for n in range(stages)]
+        steps = [f"stages.{n}.steps={int(n == stages - 1) * 6}" for n in range(stages)]
         request = read(path, SMALL + changes + steps)
         assert run_all(Target(request, tmp_path / name), Watcher(), Stop()) == ({}, {}), name
         energies = [run["energy_per_site"] for run in hpcnqs.table(tmp_path / name)]

@@ -1,11 +1,14 @@
 """Every spin model that NetKet ships, with the defaults. Run with `-m slow`."""
 
+import importlib
+
 import pytest
 
 import hpcnqs
 from hpcnqs.physics.operators import netket
 
 nk = netket()
+experimental = importlib.import_module("netket.experimental.models")
 SPINS, SQUARE = nk.hilbert.Spin(0.5, 16), nk.graph.Square(4)
 EXACT = -11.228483
 CONFIG = {
@@ -33,13 +36,16 @@ MODELS = {
     "FastARNNDense": {"hilbert": SPINS, **LINEAR},
     "FastARNNConv1D": {"hilbert": SPINS, **CONVOLVED},
     "FastARNNConv2D": {"hilbert": SPINS, **CONVOLVED, "kernel_size": (2, 3)},
+    "LSTMNet": {"hilbert": SPINS, **LINEAR, "graph": SQUARE},
+    "FastLSTMNet": {"hilbert": SPINS, **LINEAR, "graph": SQUARE},
+    "GRUNet1D": {"hilbert": SPINS, **LINEAR},
+    "FastGRUNet1D": {"hilbert": SPINS, **LINEAR},
 }
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stock_model_comes_within_two_percent(tmp_path, name):
-    module = getattr(nk.models, name)(**MODELS[name])
+    module = (getattr(nk.models, name, None) or getattr(experimental, name))(**MODELS[name])
     energy = hpcnqs.run(CONFIG, tmp_path, module=module, quiet=True).results["energy"]
-    print(name, energy)
     assert EXACT - 4 * energy["error"] - 1e-5 < energy["mean"] < 0.98 * EXACT

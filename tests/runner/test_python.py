@@ -36,9 +36,9 @@ def pauli(axis, *sites):
     )
 
 
-def run_own(out, **changed):
+def run_own(out, steps=6, **changed):
     own = {"hamiltonian": heisenberg(), "module": RBM(), "observables": {"zz": pauli("Z", 0, 1)}}
-    changes = OWN | {"stages.1.symmetry": ["translation", "rotation"]}
+    changes = OWN | {"stages.1.symmetry": ["translation", "rotation"], "stages.1.steps": steps}
     return support.run(out, changes, **own | changed)
 
 
@@ -47,15 +47,19 @@ def assert_within_noise(result, exact):
 
 
 def test_own_hamiltonian_module_and_observable(tmp_path):
-    run, states = run_own(tmp_path), support.states()
-    psi = np.exp(run.log_psi(states))
+    untrained, run, states = run_own(tmp_path, steps=0), run_own(tmp_path), support.states()
     targets, elements = heisenberg().get_conn_padded(states)
-    H_psi = (elements * psi[support.rows_of(np.asarray(targets))]).sum(axis=1)
-    assert_within_noise(run.results["energy"], (np.vdot(psi, H_psi) / np.vdot(psi, psi)).real)
+
+    def energy(psi):
+        H_psi = (elements * psi[support.rows_of(np.asarray(targets))]).sum(axis=1)
+        return (np.vdot(psi, H_psi) / np.vdot(psi, psi)).real
+
+    psi = np.exp(run.log_psi(states))
+    assert_within_noise(run.results["energy"], energy(psi))
     assert_within_noise(
         run.results["zz"], np.average(states[:, 0] * states[:, 1], weights=abs(psi) ** 2)
     )
-    assert run.history["energy"][-1] < run.history["energy"][0]
+    assert energy(psi) < energy(np.exp(untrained.log_psi(states))) - 0.5
 
     assert run_own(tmp_path).results == hpcnqs.load(tmp_path).results == run.results
     for changed, named in [
