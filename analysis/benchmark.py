@@ -11,7 +11,8 @@ import sys
 import timeit
 from typing import Any
 
-from hpcnqs.config import read, resolve
+from hpcnqs.calculation.resolve import resolve
+from hpcnqs.config import read
 
 CASES = {  # L, dim, layers, samples
     "6x6": (6, 24, 2, 512),
@@ -49,11 +50,11 @@ def ours(case: str) -> dict[str, Any]:
     import jax.numpy as jnp
     import numpy as np
 
-    from hpcnqs import comm, planning
-    from hpcnqs.config import cost
-    from hpcnqs.device import on_cpu
-    from hpcnqs.runner.bench import bench
-    from hpcnqs.vmc.shard import Shard
+    from hpcnqs.calculation import cost, planning
+    from hpcnqs.parallel import comm
+    from hpcnqs.parallel.device import on_cpu
+    from hpcnqs.parallel.shard import Shard
+    from hpcnqs.solver.bench import bench
 
     planned, world = planning.plan(read(config(case, "float32")), None), comm.world()
     found = bench(planned, world, 10 if case != "paper" else 3)
@@ -73,7 +74,7 @@ def ours(case: str) -> dict[str, Any]:
 def theirs(case: str, peer: str, precision: str, options: dict[str, Any]) -> dict[str, Any]:
     from peers import Peer
 
-    from hpcnqs.runner import machine
+    from hpcnqs.parallel import machine
 
     step = getattr(Peer(resolve(read(config(case, precision)))), peer)(0, **options)
     for _ in range(2):  # both compile again in their second step

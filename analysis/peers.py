@@ -9,11 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from hpcnqs import comm
-from hpcnqs.ansatz.projection import PhysicalState
-from hpcnqs.config import Config
-from hpcnqs.physics.operators import netket
-from hpcnqs.runner.problem import Problem
+from hpcnqs.calculation.config import Config
+from hpcnqs.parallel import comm
+from hpcnqs.solver.problem import Problem
+from hpcnqs.spins.operators import netket
+from hpcnqs.vmc.projection import Projection
+from hpcnqs.vmc.wave_function import WaveFunction, as_module
 
 Step = Callable[[], float]  # takes one step, and returns its energy per site
 
@@ -29,10 +30,9 @@ class Peer:
         self.variables = {"params": {"network": cast}}
         self.spins = self.problem.random_chains(config.sampling.samples)
 
-    def module(self, stage: int) -> PhysicalState:
-        prior = tuple(self.problem.network("marshall").prior_sites)
-        group = self.config.full_group(stage)
-        return PhysicalState(self.problem.module, prior, group, self.dtype, None, ())
+    def module(self, stage: int) -> Any:
+        projection = Projection(self.config.full_group(stage), self.dtype)
+        return as_module(WaveFunction(self.problem.network("marshall"), projection))
 
     def netket(self, stage: int, chunk: int, on_the_fly: bool) -> Step:
         import optax

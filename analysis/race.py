@@ -17,7 +17,8 @@ from benchmark import config, settings
 from peers import Peer
 
 import hpcnqs
-from hpcnqs.config import read, resolve
+from hpcnqs.calculation.resolve import resolve
+from hpcnqs.config import read
 
 PAPER = [  # in thousands of steps
     {"steps": 10},

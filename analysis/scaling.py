@@ -13,9 +13,13 @@ from typing import Any
 
 import numpy as np
 
+from hpcnqs.calculation import cost
+from hpcnqs.calculation.config import Config
+from hpcnqs.calculation.resolve import resolve
 from hpcnqs.cluster.estimate import seconds
 from hpcnqs.cluster.site import Resources
-from hpcnqs.config import Config, cost, read, resolve
+from hpcnqs.config import read
+from hpcnqs.optimisers.cost import Work
 
 TEMPLATE = """
 model = {{ L = {L}, J = 0.8 }}
@@ -54,7 +58,7 @@ def measure(path: Path, changes: dict[str, int], ranks: int) -> None:
     config = written(path, **BASE | changes)
     found = bench(path, ranks, 5)
     expected = seconds(config, cost.step(config, None, ranks), Resources())
-    memory = cost.memory(config, found["parameters"], ranks).total
+    memory = cost.memory(config, ranks).total
     print(
         f"{changes or BASE}, {ranks} rank(s): {found['seconds_per_step']:.2f} s, expected "
         f"{expected:.2f}; {found['peak_memory_bytes'] / 1e9:.2f} GB, expected {memory / 1e9:.2f}",
@@ -68,10 +72,10 @@ def forecast(path: Path, L: int) -> None:
         work = cost.step(config, None, ranks)
         total = seconds(config, work, GPU)
         gather, solve = (
-            seconds(config, cost.Work(0, **{part: getattr(work, part)}), GPU) / total
+            seconds(config, Work(0, **{part: getattr(work, part)}), GPU) / total
             for part in ("traffic", "solve")
         )
-        memory = cost.memory(config, cost.parameters(config), ranks).total / 1e9
+        memory = cost.memory(config, ranks).total / 1e9
         print(
             f"L = {L}, {ranks} GPU(s): {total:.1f} s, all-gathers {gather:.0%}, solve {solve:.0%}, "
             f"{memory:.1f} GB"

@@ -6,18 +6,18 @@ import timeit
 import jax
 import numpy as np
 
-from hpcnqs import comm
-from hpcnqs.config import read, resolve
-from hpcnqs.runner import machine
-from hpcnqs.runner.problem import Problem
+from hpcnqs.calculation.resolve import resolve
+from hpcnqs.config import read
+from hpcnqs.parallel import comm, machine
+from hpcnqs.solver.problem import Problem
 
 
 def seconds_an_amplitude(L: int) -> float:
     ansatz = {"dim": 72, "heads": 12, "layers": 2, "window": 5}
     problem = Problem(resolve(read({"model": {"L": L, "J": 0.8}, "ansatz": ansatz})), comm.world())
     network, spins = problem.network("none"), problem.random_chains(256)
-    bound = network.bind(0.1 * np.random.default_rng(0).normal(size=network.size))
-    evaluate = functools.partial(network.evaluate, bound, spins)
+    prepared = network.prepare(0.1 * np.random.default_rng(0).normal(size=network.size))
+    evaluate = functools.partial(network.evaluate, prepared, spins)
     return min(timeit.repeat(lambda: jax.block_until_ready(evaluate()), number=1)) / len(spins)
 
 

@@ -6,19 +6,44 @@ from typing import TYPE_CHECKING, Any
 from hpcnqs.errors import HpcnqsError, InputError, RunError, Stopped
 
 if TYPE_CHECKING:
+    from hpcnqs.ansatz import Ansatz
     from hpcnqs.api import Run, exact, load, measure, run, start
-    from hpcnqs.results.report import fits, report, table
+    from hpcnqs.lattices import Lattice, Square
+    from hpcnqs.models import Model, NetKetModel, Term, exchange, pauli
+    from hpcnqs.observables import Observable
+    from hpcnqs.optimisers import Optimiser, Update
+    from hpcnqs.reports.report import fits, report, table
 
+_HOMES = {
+    "api": ("Run", "exact", "load", "measure", "run", "start"),
+    "reports.report": ("fits", "report", "table"),
+    "lattices": ("Lattice", "Square"),
+    "models": ("Model", "NetKetModel", "Term", "exchange", "pauli"),
+    "ansatz": ("Ansatz",),
+    "optimisers": ("Optimiser", "Update"),
+    "observables": ("Observable",),
+}
 __all__ = [
+    "Ansatz",
     "HpcnqsError",
     "InputError",
+    "Lattice",
+    "Model",
+    "NetKetModel",
+    "Observable",
+    "Optimiser",
     "Run",
     "RunError",
+    "Square",
     "Stopped",
+    "Term",
+    "Update",
     "exact",
+    "exchange",
     "fits",
     "load",
     "measure",
+    "pauli",
     "report",
     "run",
     "start",
@@ -27,8 +52,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    """The API loads on first use, so that the command line starts quickly."""
-    if name not in __all__:
-        raise AttributeError(f"module 'hpcnqs' has no attribute {name!r}")
-    module = "results.report" if name in ("fits", "report", "table") else "api"
-    return getattr(import_module(f"hpcnqs.{module}"), name)
+    """Each name loads on first use, so that the command line starts quickly."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"hpcnqs.{module}"), name)
+    raise AttributeError(f"module 'hpcnqs' has no attribute {name!r}")

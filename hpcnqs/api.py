@@ -2,24 +2,26 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hpcnqs import comm
-from hpcnqs.cli import progress
-from hpcnqs.config import checks, read, resolve, sweep
-from hpcnqs.config.read import Source
-from hpcnqs.config.schema import word
+from hpcnqs.config.read import Source, read
+from hpcnqs.config.table import word
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import InputError, Stopped
-from hpcnqs.runner import run as runner
-from hpcnqs.runner.loaded import Run
-from hpcnqs.runner.own import Own
+from hpcnqs.parallel import comm
+from hpcnqs.runner import progress
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
+from hpcnqs.solver import exact as diagonalising
+from hpcnqs.solver import run as solver
+from hpcnqs.solver.loaded import Run
 from hpcnqs.store.digest import describe
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
 from hpcnqs.store.summary import summarise
+from hpcnqs.sweeps import points
 
 Overrides = Sequence[str] | Mapping[str, Any]
 Location = str | os.PathLike[str]
@@ -44,43 +46,48 @@ def run(
 
     Under mpirun or srun, every rank makes the same call. A signal saves and raises `Stopped`.
     """
-    request = comm.world().agree(lambda: sweep.single(read(config, overrides)))
-    own = Own(hamiltonian, module, observables or {})
-    return _compute(out, own, quiet, lambda *rest: runner.run(request, out, *rest))
+    request = comm.world().agree(lambda: points.single(read(config, overrides)))
+    request = replace(request, code=_with_passed(request.code, hamiltonian, module))
+
+    def work(watcher: Watcher, stop: Stop) -> Record:
+        return solver.run(request, out, watcher, stop, observables)
+
+    return _compute(out, request.code, quiet, work)
 
 
 def measure(
     run: Location,
     samples: int | None = None,
-    observables: Sequence[str] | Mapping[str, Any] = (),
+    observables: Sequence[Any] | Mapping[str, Any] = (),
     *,
+    config: Source | None = None,
     hamiltonian: Any = None,
     module: Any = None,
     quiet: bool = False,
 ) -> Run:
-    """Bring a finished run up to `samples` in all; add observables by name or as operators."""
+    """Bring a finished run up to `samples` in all; add observables by name or as operators.
+
+    `config` is needed only to name the run's classes, if they are your own.
+    """
     names, operators = ([], observables) if isinstance(observables, Mapping) else (observables, {})
-    own = Own(hamiltonian, module, operators)
-    return _compute(run, own, quiet, lambda *rest: runner.measure(run, samples, names, 0, *rest))
+    code = _with_passed(comm.world().agree(lambda: read(config or {})).code, hamiltonian, module)
+
+    def work(watcher: Watcher, stop: Stop) -> Record:
+        return solver.measure(run, samples, names, 0, code, watcher, stop, operators)
+
+    return _compute(run, code, quiet, work)
 
 
-def _compute(
-    out: Location, own: Own, quiet: bool, work: Callable[[Own, Watcher, Stop], Record]
+def load(
+    run: Location, *, config: Source | None = None, hamiltonian: Any = None, module: Any = None
 ) -> Run:
-    with Stop().listening() as stop, progress.on_stderr() as watcher:
-        record = work(own, Watcher() if quiet else watcher, stop)
-    # A script must not go on to its next run after the only warning that it will get.
-    if signal := next(filter(None, comm.world().collect(stop.signal)), None):
-        raise comm.shared(Stopped(f"{signal}; the run in {out} has finished"))
-    return Run(Path(out), describe(record), record, own)
-
-
-def load(run: Location, *, hamiltonian: Any = None, module: Any = None) -> Run:
-    """Open a run in any state. Its own module is needed only to evaluate the wave function."""
+    """Open a run in any state. Your own classes and objects are needed only to evaluate it."""
     summary, record = summarise(Folder(run))
     if record is None:
         raise InputError(summary["reason"] or f"{run} has saved nothing yet")
-    return Run(Path(run), summary, record, Own(hamiltonian, module))
+    return Run(
+        Path(run), summary, record, _with_passed(read(config or {}).code, hamiltonian, module)
+    )
 
 
 def exact(
@@ -92,13 +99,21 @@ def exact(
     tree: str | None = None,
 ) -> dict[str, Any]:
     """What `hpcnqs exact --json` prints."""
-    request = sweep.single(read(config, overrides))
-    request.given.pop("start", None)  # where a run began does not change the answer
-    effective = resolve(request)
-    if effective.model.name == "custom":
-        raise InputError("model.name: exact takes the built-in models; for your own, use NetKet's")
-    checks.enumerable(effective, "exact")
-    checks.truncation(effective, order, parity := word(parity), tree := word(tree))
-    from hpcnqs.physics.exact import diagonalise
+    request = points.single(read(config, overrides))
+    return diagonalising.exact(request, order, word(parity), word(tree))
 
-    return diagonalise(effective, order, parity, tree)
+
+def _with_passed(code: UserCode, hamiltonian: Any, module: Any) -> UserCode:
+    passed = {"model": hamiltonian, "ansatz": module}
+    return replace(code, passed={kind: each for kind, each in passed.items() if each is not None})
+
+
+def _compute(
+    out: Location, code: UserCode, quiet: bool, work: Callable[[Watcher, Stop], Record]
+) -> Run:
+    with Stop().listening() as stop, progress.on_stderr() as watcher:
+        record = work(Watcher() if quiet else watcher, stop)
+    # A script must not go on to its next run after the only warning that it will get.
+    if signal := next(filter(None, comm.world().collect(stop.signal)), None):
+        raise comm.shared(Stopped(f"{signal}; the run in {out} has finished"))
+    return Run(Path(out), describe(record), record, code)

@@ -32,15 +32,15 @@ exec {held}<"$batch" && here=/dev/fd/$held
 # interpreter. A step that never began is tried again, since after a node failure a stale PMIx
 # socket blocks the requeued job's first step.
 launch() {
-    local said="$here/${SLURM_ARRAY_TASK_ID:-0}.said" status=1
-    rm -f "$said"
+    local note="$here/${SLURM_ARRAY_TASK_ID:-0}.said" status=1
+    rm -f "$note"
     for _ in 1 2 3; do
         [ -d "$batch" ] || break
         "${srun[@]}" "$python" -ISc 'import os, signal as s, sys
 s.pthread_sigmask(s.SIG_BLOCK, {s.SIGUSR1, s.SIGUSR2})
 os.execv(sys.executable, [sys.executable, "-P", *sys.argv[1:]])' "$@"
         status=$?
-        [ -e "$said" ] || [ -n "$ending" ] && break
+        [ -e "$note" ] || [ -n "$ending" ] && break
     done
     return $status
 }

@@ -37,8 +37,7 @@ def _machine(tmp_path_factory):
 
     import jax
 
-    from hpcnqs import comm
-    from hpcnqs.runner import machine
+    from hpcnqs.parallel import comm, machine
 
     jax.config.update("jax_compilation_cache_dir", cache)
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)

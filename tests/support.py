@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -16,10 +17,12 @@ import psutil
 import scipy.sparse
 
 import hpcnqs
-from hpcnqs.comm import Comm
-from hpcnqs.config import read, resolve
-from hpcnqs.runner.optimise import fresh_state
-from hpcnqs.runner.problem import Problem
+from hpcnqs.calculation import planning
+from hpcnqs.config import read
+from hpcnqs.parallel.comm import Comm
+from hpcnqs.solver import run as solver
+from hpcnqs.solver.optimise import fresh_state
+from hpcnqs.solver.problem import Problem
 from hpcnqs.store.folder import Folder
 
 ROOT = Path(__file__).parent.parent
@@ -30,13 +33,16 @@ CORRELATORS = json.loads((DATA / "correlators.json").read_text())
 AS_USERS_RUN = {"XLA_FLAGS": ""}
 
 
-def config(overrides=()):
-    return resolve(read(TINY, overrides))
+def config(overrides=(), source=TINY, **passed):
+    """`passed` may hold a `model` and an `ansatz`, as `hamiltonian=` and `module=` take them."""
+    request = read(source, overrides)
+    request = replace(request, code=replace(request.code, passed=passed))
+    return planning.plan(solver._with_passed_names(request), None).config
 
 
-def problem_and_state(overrides=(), characters=None, prior="marshall", own=None):
+def problem_and_state(overrides=(), characters=None, prior="marshall", **passed):
     """A tiny problem, and a state whose biases are not zero, so that it has no chance symmetry."""
-    problem = Problem(config(overrides), Comm(), own)
+    problem = Problem(config(overrides, **passed), Comm())
     random = np.random.default_rng(1)
     parameters = jax.tree.map(
         lambda x: x + 0.1 * random.normal(size=x.shape), problem.initial_parameters()
@@ -47,7 +53,9 @@ def problem_and_state(overrides=(), characters=None, prior="marshall", own=None)
 
 
 def log_psi(problem, state, spins):
-    return np.asarray(jax.jit(problem.wave(state).__call__)(problem.bound(state), spins).log_psi)
+    return np.asarray(
+        jax.jit(problem.wave_function(state).__call__)(problem.prepared(state), spins).log_psi
+    )
 
 
 def run(out, overrides=(), **own):

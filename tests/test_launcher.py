@@ -1,6 +1,7 @@
 import pytest
 
-from hpcnqs import InputError, launcher
+from hpcnqs import InputError
+from hpcnqs.parallel import launcher
 
 OPEN_MPI = {"OMPI_COMM_WORLD_SIZE": "8", "OMPI_COMM_WORLD_LOCAL_RANK": "1"}
 SRUN = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_LOCALID": "0"}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from hpcnqs import stats
+from hpcnqs.vmc import stats
 
 
 @given(arrays(float, st.integers(2, 40), elements=st.floats(-100, 100)))

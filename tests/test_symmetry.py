@@ -2,9 +2,17 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcnqs import lattice, symmetry
+from hpcnqs.calculation.resolve import model_of
+from hpcnqs.config import read
+from hpcnqs.lattices import symmetry
+from hpcnqs.lattices.square import torus
+from hpcnqs.models.shastry_sutherland import dimers
 
 sizes = st.sampled_from([4, 6, 8, 10, 12, 18])
+
+
+def space_group_of(L, name):
+    return model_of(read({"model": {"name": name, "L": L, "J": 0.8}})).space_group
 
 
 def as_set(bonds):
@@ -13,22 +21,25 @@ def as_set(bonds):
 
 @given(sizes)
 def test_dimers_cover_the_lattice_and_every_generator_keeps_the_bonds(L):
-    dimers, nearest = lattice.dimer_bonds(L), lattice.nearest_bonds(L)
-    assert sorted(dimers.ravel()) == list(range(L * L))
+    lattice, space_group = torus(L), space_group_of(L, "shastry-sutherland")
+    pairs, nearest = dimers(lattice), lattice.bonds()
+    assert sorted(pairs.ravel()) == list(range(L * L))
     assert len(as_set(nearest)) == 2 * L * L
-    for corners in lattice.plaquettes(L)[lattice.empty_plaquettes(L)]:
-        assert not {frozenset(corners[::2]), frozenset(corners[1::2])} & as_set(dimers)
-    for maps in symmetry.generators(L, (0, 0), 2).values():
+    for corners in lattice.plaquettes()[lattice.checkerboard()]:
+        assert not {frozenset(corners[::2]), frozenset(corners[1::2])} & as_set(pairs)
+    for maps in space_group.generators((0, 0)).values():
+        assert maps
         for g in maps.values():
-            assert as_set(g.sources(L)[dimers]) == as_set(dimers)
-            assert as_set(g.sources(L)[nearest]) == as_set(nearest)
+            assert as_set(lattice.sources(g)[pairs]) == as_set(pairs)
+            assert as_set(lattice.sources(g)[nearest]) == as_set(nearest)
 
 
-@given(sizes, st.sampled_from([1, 2]), st.data())
-def test_allowed_characters_multiply_like_the_group(L, cell, data):
+@given(sizes, st.sampled_from(["heisenberg", "shastry-sutherland"]), st.data())
+def test_allowed_characters_multiply_like_the_group(L, name, data):
     momentum = data.draw(st.tuples(*[st.integers(0, L // 2 - 1)] * 2))
-    group = symmetry.Group(L, 2, momentum)
-    for maps in symmetry.generators(L, momentum, cell).values():
+    space_group = space_group_of(L, name)
+    group = space_group.group(momentum, (2, 2))
+    for maps in space_group.generators(momentum).values():
         for g in maps.values():
             if allowed := group.allowed(g):
                 group = group.adding(g, data.draw(st.sampled_from(allowed)))

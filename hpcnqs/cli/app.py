@@ -22,6 +22,10 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in model.J=0.76."),
 ]
+Classes = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="Names the run's classes, if they are your own."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 

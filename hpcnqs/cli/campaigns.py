@@ -26,10 +26,11 @@ def plan(
     """List the runs with their parameters, memory and estimated time. Starts nothing."""
     from hpcnqs.cluster.estimate import estimate
     from hpcnqs.cluster.site import read_site
-    from hpcnqs.cluster.tasks import tasks
     from hpcnqs.config import read
+    from hpcnqs.sweeps.tasks import tasks
 
-    emit(estimate(tasks(read(config, overrides or ()), None), read_site(site)), as_json, text.plan)
+    request = read(config, overrides or ())
+    emit(estimate(tasks(request, None), read_site(site), request.code), as_json, text.plan)
 
 
 @app.command()
@@ -80,7 +81,7 @@ def collect(
     as_json: Json = False,
 ) -> None:
     """Put the finished runs into one table, DIR/results.h5, and list the others."""
-    from hpcnqs.results.collect import collect
+    from hpcnqs.reports.collect import collect
     from hpcnqs.store.campaign import Campaign
 
     emit(collect(Campaign(sweep), csv), as_json, text.collected)
@@ -97,6 +98,6 @@ def report(
     as_json: Json = False,
 ) -> None:
     """Fits, figures, Table 1 and one index.html, from whatever has finished."""
-    from hpcnqs.results.report import report
+    from hpcnqs.reports.report import report
 
     emit(report(source, out, umap=umap), as_json, text.reported)

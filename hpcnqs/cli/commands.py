@@ -8,20 +8,20 @@ from typing import Annotated, Any
 
 import typer
 
-from hpcnqs import comm
-from hpcnqs.cli.app import ConfigFile, Json, Overrides, RunFolder, app, emit
+from hpcnqs.cli.app import Classes, ConfigFile, Json, Overrides, RunFolder, app, emit
 from hpcnqs.errors import InputError, RunError, Stopped, choices, say
-from hpcnqs.retry import explaining
+from hpcnqs.parallel import comm
 from hpcnqs.runner.stop import Stop
+from hpcnqs.store.retry import explaining
 
 
 def _compute(context: typer.Context, as_json: bool, work: Callable[..., Any]) -> None:
-    from hpcnqs.cli import progress, text
-    from hpcnqs.runner.own import Own
+    from hpcnqs.cli import text
+    from hpcnqs.runner import progress
     from hpcnqs.store.digest import describe
 
     with progress.on_stderr() as watcher:
-        record = work(Own(), watcher, context.ensure_object(Stop))
+        record = work(watcher, context.ensure_object(Stop))
     if comm.world().rank == 0:
         emit(describe(record), as_json, text.run)
 
@@ -37,14 +37,15 @@ def run(
     """Optimise, then measure; alone or under mpirun or srun. Running it again resumes it."""
     context.ensure_object(Stop).install()
     from hpcnqs.config import read
-    from hpcnqs.runner import run as runner
+    from hpcnqs.solver import run as solver
 
     request = comm.world().agree(lambda: read(config, overrides or ()))
     if "sweep" not in request.given:
-        _compute(context, as_json, lambda *rest: runner.run(request, out, *rest))
+        _compute(context, as_json, lambda *rest: solver.run(request, out, *rest))
         return
-    from hpcnqs.cli import campaigns, progress, sweeps
+    from hpcnqs.cli import campaigns, sweeps
     from hpcnqs.cluster.target import Target
+    from hpcnqs.runner import progress
 
     target = comm.world().on_root(lambda: Target(request, out))
     with progress.on_stderr() as watcher:
@@ -69,17 +70,23 @@ def measure(
     samples: Annotated[int | None, typer.Option(help="Samples in all, with those it has.")] = None,
     observables: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME,...", help="To add: spin, plaquette, total-spin."),
+        typer.Option(
+            metavar="NAME,...",
+            help="To add: spin, plaquette, total-spin, or your own module:Class.",
+        ),
     ] = None,
     hidden: Annotated[int, typer.Option(help="Store this many hidden vectors.")] = 0,
+    config: Classes = None,
     as_json: Json = False,
 ) -> None:
     """Add samples or observables to a finished run. With no option, double its samples."""
     context.ensure_object(Stop).install()
-    from hpcnqs.runner import run as runner
+    from hpcnqs.config import read
+    from hpcnqs.solver import run as solver
 
     names = [name for listed in observables or () for name in listed.split(",")]
-    _compute(context, as_json, functools.partial(runner.measure, run, samples, names, hidden))
+    code = comm.world().agree(lambda: read(config or {})).code
+    _compute(context, as_json, functools.partial(solver.measure, run, samples, names, hidden, code))
 
 
 @app.command()
@@ -94,9 +101,9 @@ def show(
 
     summary = of_run(run, say)
     if exact and summary["config"]:
-        from hpcnqs import api
+        from hpcnqs.solver.exact import of_stored
 
-        summary["exact"] = api.exact(summary["config"])
+        summary["exact"] = of_stored(summary["config"])
     emit(summary, as_json, lambda s: text.run(s, s.get("exact")))
 
 
@@ -125,13 +132,14 @@ def exact(
 def fourier(
     run: RunFolder,
     top: Annotated[int, typer.Option(min=0, help="Largest coefficients to list.")] = 10,
+    config: Classes = None,
     as_json: Json = False,
 ) -> None:
     """A stored state's Walsh-Hadamard weight by order, in its own basis and in others."""
     from hpcnqs import api
     from hpcnqs.cli import text
 
-    emit(api.load(run).fourier(top), as_json, text.fourier)
+    emit(api.load(run, config=config).fourier(top), as_json, text.fourier)
 
 
 @app.command()
@@ -142,14 +150,15 @@ def bench(
     as_json: Json = False,
 ) -> None:
     """Time the last stage's step with every listed symmetry on. Writes nothing."""
+    from hpcnqs.calculation.planning import plan
     from hpcnqs.cli import text
-    from hpcnqs.config import read, sweep
-    from hpcnqs.planning import plan
+    from hpcnqs.config import read
+    from hpcnqs.sweeps import points
 
     world = comm.world()
     with world.ending_together():
-        planned = world.agree(lambda: plan(sweep.single(read(config, overrides or ())), None))
-        from hpcnqs.runner import bench as timing
+        planned = world.agree(lambda: plan(points.single(read(config, overrides or ())), None))
+        from hpcnqs.solver import bench as timing
 
         document = timing.bench(planned, world, steps)
     if world.rank == 0:
@@ -185,7 +194,7 @@ def doctor(as_json: Json = False) -> None:
 
     world = comm.world()
     with world.ending_together():
-        from hpcnqs.runner import machine
+        from hpcnqs.parallel import machine
 
         document = machine.examine(world)
     if world.rank == 0:

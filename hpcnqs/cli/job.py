@@ -3,12 +3,12 @@
 import os
 import sys
 
-from hpcnqs import comm, launcher
-from hpcnqs.cli import progress
 from hpcnqs.cli.main import exit_status
 from hpcnqs.cluster import requeue
-from hpcnqs.cluster.batch import Batch, Slot
+from hpcnqs.cluster.batch import PHASE, Batch, Slot
 from hpcnqs.errors import HpcnqsError, Stopped, say
+from hpcnqs.parallel import comm, launcher
+from hpcnqs.runner import progress
 from hpcnqs.runner.stop import Stop
 
 
@@ -23,7 +23,7 @@ def run(folder: str, number: int) -> None:
                 if comm.rank() == 0:
                     phase = "stopped" if isinstance(error, Stopped) else "failed"
                     phase = "crashed" if error.transient else phase
-                    slot.write("said", phase=phase, reason=str(error))
+                    slot.write(PHASE, phase=phase, reason=str(error))
                 raise
 
 
@@ -31,17 +31,17 @@ def _run(slot: Slot, stop: Stop) -> None:
     from hpcnqs.cli.sweeps import run_task
 
     if launcher.detect().tasks > 1:
-        slot.write("said", phase="joining")  # a wrong plugin can kill us inside MPI_Init
+        slot.write(PHASE, phase="joining")  # a wrong plugin can kill us inside MPI_Init
     world = comm.world()
     world.on_root(lambda: _begin(slot))
-    run_task(slot.batch.campaign, slot.task, progress.Lines(), stop)
-    world.on_root(lambda: slot.write("said", phase="finished"))
+    run_task(slot.batch.campaign, slot.task, slot.batch.code(slot.task), progress.Lines(), stop)
+    world.on_root(lambda: slot.write(PHASE, phase="finished"))
 
 
 def _begin(slot: Slot) -> None:
     if slot.batch.has("cancelled"):
         raise Stopped(f"cancelled before it began ({slot.batch.path / 'cancelled'})")
-    slot.write("said", phase="running")
+    slot.write(PHASE, phase="running")
     say(f"starting on {launcher.detect().tasks} rank(s), for {slot.task.name}")
 
 

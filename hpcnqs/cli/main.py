@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from hpcnqs import comm
 from hpcnqs.errors import HpcnqsError, Stopped, say
+from hpcnqs.parallel import comm
 
 
 @contextmanager

@@ -5,17 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from hpcnqs import comm, planning
+from hpcnqs.calculation import planning
 from hpcnqs.cluster.target import Target
-from hpcnqs.cluster.tasks import Task, check_unchanged
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import HpcnqsError, RunError, Stopped, transient
-from hpcnqs.runner import run as runner
-from hpcnqs.runner.own import Own
+from hpcnqs.parallel import comm
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
+from hpcnqs.solver import run as solver
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.summary import quick_summary
+from hpcnqs.sweeps.tasks import Task, check_unchanged
 
 
 class Unfinished(NamedTuple):
@@ -25,7 +26,7 @@ class Unfinished(NamedTuple):
     left: dict[str, str]  # with nothing wrong with them
 
 
-def run_task(campaign: Campaign, task: Task, watcher: Watcher, stop: Stop) -> None:
+def run_task(campaign: Campaign, task: Task, code: UserCode, watcher: Watcher, stop: Stop) -> None:
     """Rank 0 must be following the campaign."""
     folder, world = campaign.folder(task.name), comm.world()
 
@@ -38,7 +39,7 @@ def run_task(campaign: Campaign, task: Task, watcher: Watcher, stop: Stop) -> No
 
     try:
         out, sweep_folder = world.on_root(locate)
-        runner.run(task.request(sweep_folder), out, Own(), watcher, stop)
+        solver.run(task.request(code, sweep_folder), out, watcher, stop)
     except HpcnqsError as error:
         # The run itself reports only what happens once it holds its folder.
         if world.rank == 0 and not (isinstance(error, Stopped) or error.transient):
@@ -68,7 +69,7 @@ def run_all(target: Target, watcher: Watcher, stop: Stop) -> Unfinished:
             watcher.say(f"run {number} of {len(due)}: {task.name}")
             try:
                 if not (reason := world.on_root(partial(_must_wait, campaign, task, passing))):
-                    run_task(campaign, task, watcher, stop)
+                    run_task(campaign, task, target.request.code, watcher, stop)
             except Stopped:
                 raise
             except Exception as error:  # one that only some ranks met has aborted them all by now
@@ -81,7 +82,7 @@ def run_all(target: Target, watcher: Watcher, stop: Stop) -> Unfinished:
                 left[task.name] = reason
                 passing.add(task.name)
                 watcher.say(f"{task.name} is left: {reason}")
-            runner.forget_compiled()
+            solver.forget_compiled()
         return world.on_root(lambda: Unfinished(_still(campaign, failed), _still(campaign, left)))
 
 
@@ -94,14 +95,14 @@ def _must_wait(campaign: Campaign, task: Task, passing: set[str | None]) -> str 
 
 
 def _taken(campaign: Campaign, task: Task) -> str | None:
-    is_running = campaign.glance(task.name, None)["state"] == "running"
+    is_running = campaign.summary(task.name, None)["state"] == "running"
     return "another process is running it" if is_running else None
 
 
 def _still(campaign: Campaign, reasons: dict[str, str]) -> dict[str, str]:
     """Without the runs that others have finished meanwhile."""
     points = campaign.points() if reasons else {}
-    states = {name: campaign.glance(name, points.get(name))["state"] for name in reasons}
+    states = {name: campaign.summary(name, points.get(name))["state"] for name in reasons}
     return {name: reason for name, reason in reasons.items() if states[name] != "finished"}
 
 
@@ -111,7 +112,7 @@ def _register(target: Target) -> tuple[list[Task], dict[str, str]]:
     with target.claimed() as (wanted, live):
         for task in wanted:
             if task.name in live:
-                check_unchanged(live[task.name].slot.task, task)
+                check_unchanged(live[task.name].slot.task, task, target.request.code)
                 left[task.name] = "it is in Slurm's queue"
             else:
                 mine.append(task)

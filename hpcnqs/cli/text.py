@@ -121,7 +121,8 @@ def bench(document: Mapping[str, Any]) -> str:
     rows += [[f"  {phase}", f"{seconds:.4f}"] for phase, seconds in document["phases"].items()]
     rows.append(["gflops a rank", f"{document['gflops']:.3g}"])
     rows.append(["peak memory a rank", f"{document['peak_memory_bytes'] / 1e9:.2f} GB"])
-    return f"{case}\n\n{_table(rows)}"
+    notes = [f"note: {note}" for note in document["notes"]]
+    return "\n\n".join([case, _table(rows), *notes])
 
 
 def doctor(document: Mapping[str, Any]) -> str:

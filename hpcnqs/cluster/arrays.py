@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from hpcnqs.cluster.tasks import Task
+from hpcnqs.sweeps.tasks import Task
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ def arrays(
     groups, link = defaultdict(list), dict[str | None, int]()
     for task in tasks:
         link[task.name] = link.get(task.after, -1) + 1
-        groups[link[task.name], task.config["model"]["L"]].append(task)
+        groups[link[task.name], task.side].append(task)
     # Each of `cap` places passes from an array to one that waits for it.
     busy = min(len(live), cap or 0)
     places = deque[frozenset[int | str]]([frozenset()] * ((cap or 0) - busy))

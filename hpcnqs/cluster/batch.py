@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpcnqs.cluster import slurm
-from hpcnqs.cluster.tasks import Task
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign, batch_number
+from hpcnqs.sweeps.tasks import Task
 
+PHASE, END = "said", "end"  # the suffixes of a slot's notes, which job scripts know too
 DISPLACED = "its sweep was renamed or copied after it was submitted; submit again"
 
 
@@ -27,11 +29,14 @@ class Batch:
         self.campaign, self.name = Campaign(path.parent.parent), path.name
 
     @classmethod
-    def create(cls, campaign: Campaign, tasks: Sequence[Task]) -> "Batch":
+    def create(cls, campaign: Campaign, tasks: Sequence[Task], code: UserCode) -> "Batch":
         # With a random part, so that jobs left from a deleted sweep never find these tasks.
         number = max(map(batch_number, campaign.batches()), default=0) + 1
         batch = cls(campaign.path / "jobs" / f"{number:04d}-{secrets.token_hex(2)}")
         files.make_folder(batch.path)
+        for name, content in code.contents().items():
+            files.make_folder((copy := batch.path / "source" / name).parent)
+            files.replace(copy, content)
         where = {"path": str(batch.path), "inode": batch.stat.st_ino}
         files.write_json(batch.path / "tasks.json", where | {"tasks": [vars(t) for t in tasks]})
         return batch
@@ -47,6 +52,10 @@ class Batch:
     @cached_property
     def tasks(self) -> list[Task]:
         return [Task(**task) for task in self._frozen["tasks"]]
+
+    def code(self, task: Task) -> UserCode:
+        """The user's classes as they were when this was submitted."""
+        return UserCode.named_in(task.config, self.path / "source")
 
     @cached_property
     def stat(self) -> os.stat_result:
@@ -83,7 +92,7 @@ def _stat(place: str) -> os.stat_result | None:
 
 
 class Slot(NamedTuple):
-    """One task of a batch. It keeps two notes: `said` by its ranks, and `end` after them."""
+    """One task of a batch. Its ranks keep a note of their phase, and its script one of the end."""
 
     batch: Batch
     number: int

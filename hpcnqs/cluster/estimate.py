@@ -4,10 +4,14 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from hpcnqs.calculation import cost
+from hpcnqs.calculation.assemble import assemble
+from hpcnqs.calculation.config import Config
 from hpcnqs.cluster.site import Resources, Site
-from hpcnqs.cluster.tasks import Task
-from hpcnqs.config import Config, cost, defaults
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import InputError
+from hpcnqs.optimisers.cost import Work
+from hpcnqs.sweeps.tasks import Task
 
 _CORE_GFLOPS, _GPU_GFLOPS = 120.0, 3000.0
 METHOD = (
@@ -18,46 +22,45 @@ METHOD = (
 )
 
 
-def seconds(config: Config, work: cost.Work, resources: Resources) -> float:
+def seconds(config: Config, work: Work, resources: Resources) -> float:
     cores = 0 if resources.gpus_per_node else resources.cpus_per_task
     gflops = resources.gflops or _CORE_GFLOPS * cores or _GPU_GFLOPS
-    return (work.flops(config, cores) / gflops + work.traffic / resources.link_gb_per_second) / 1e9
+    computing = cost.flops(config, work, cores) / gflops
+    return (computing + work.traffic / resources.link_gb_per_second) / 1e9
 
 
-def check_memory(task: Task, resources: Resources) -> None:
+def check_memory(name: str, config: Config, resources: Resources) -> None:
     if resources.memory_gb is None:
         return
-    config = Config.model_validate(task.config)
     try:
         available = round(resources.memory_gb * 1e9)
-        cost.check_memory(config, cost.parameters(config), resources.ranks, available)
+        cost.check_memory(config, resources.ranks, available)
     except InputError as error:
-        raise InputError(f"at the sweep's point {task.name}:\n{error}") from None
+        raise InputError(f"at the sweep's point {name}:\n{error}") from None
 
 
-def estimate(tasks: Sequence[Task], site: Site) -> dict[str, Any]:
+def estimate(tasks: Sequence[Task], site: Site, code: UserCode) -> dict[str, Any]:
     resources = functools.cache(site.resources)
-    runs = [_run(task, resources(task.config["model"]["L"])) for task in tasks]
+    runs = [_run(task, assemble(task.config, code), resources(task.side)) for task in tasks]
     totals = {key: sum(run[key] for run in runs) for key in ("gpu_hours", "core_hours")}
     return {"runs": runs, **totals, "method": METHOD}
 
 
-def _run(task: Task, resources: Resources) -> dict[str, Any]:
-    check_memory(task, resources)
-    config, ranks = Config.model_validate(task.config), resources.ranks
-    parameters, gpus = cost.parameters(config), resources.gpus_per_node * resources.nodes
+def _run(task: Task, config: Config, resources: Resources) -> dict[str, Any]:
+    check_memory(task.name, config, resources)
+    ranks, gpus = resources.ranks, resources.gpus_per_node * resources.nodes
     optimising = sum(
         stage.steps * seconds(config, cost.step(config, n, ranks), resources)
         for n, stage in enumerate(config.stages)
     )
     measuring = seconds(config, cost.measurement(config, ranks), resources)
-    hours = (len(defaults.priors(config)) * optimising + measuring) / 3600
+    hours = (len(config.priors()) * optimising + measuring) / 3600
     return {
         "name": task.name,
         "after": task.after,
-        "parameters": parameters,
+        "parameters": config.parameter_count,
         "ranks": ranks,
-        "memory_bytes": cost.memory(config, parameters, ranks).total,
+        "memory_bytes": cost.memory(config, ranks).total,
         "hours": hours,
         "gpu_hours": hours * gpus,
         "core_hours": hours * ranks * resources.cpus_per_task,

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from hpcnqs.cluster import slurm
-from hpcnqs.cluster.batch import DISPLACED, Slot
-from hpcnqs.cluster.tasks import progress
+from hpcnqs.cluster.batch import DISPLACED, END, PHASE, Slot
 from hpcnqs.errors import HpcnqsError, RunError, say
 from hpcnqs.store import files
 from hpcnqs.store.summary import quick_summary
+from hpcnqs.sweeps.tasks import progress
 
 T = TypeVar("T")
 _PAUSES = (1, 3, 10, 30, 60, 120)
@@ -39,10 +39,10 @@ def conclude(slot: Slot, status: int) -> str:
 
 def _record(slot: Slot, status: int, job: slurm.Job) -> tuple[str, str]:
     """Decide on the task's state and its reason, and leave them in its `end` note."""
-    summary, before = quick_summary(slot.batch.campaign.folder(slot.task.name)), slot.note("end")
+    summary, before = quick_summary(slot.batch.campaign.folder(slot.task.name)), slot.note(END)
     reached = progress(summary)
     idle = before.get("idle", []) if reached == before.get("reached", slot.task.reached) else None
-    kind, reason = classify(status, slot.note("said"), summary, job, first=not before)
+    kind, reason = classify(status, slot.note(PHASE), summary, job, first=not before)
     idle = [] if idle is None else [*idle, kind]
     state = "queued" if kind in _IDLE_STARTS else kind
     if state == "queued" and slot.batch.has("cancelled"):
@@ -54,31 +54,31 @@ def _record(slot: Slot, status: int, job: slurm.Job) -> tuple[str, str]:
             "failed",
             f"{len(idle)} starts in a row saved no further work; the last: {reason}",
         )
-    slot.write("end", state=state, reason=reason, reached=reached, idle=idle)
+    slot.write(END, state=state, reason=reason, reached=reached, idle=idle)
     with contextlib.suppress(OSError):  # the next start removes it too
-        files.remove(slot.file("said"))
+        files.remove(slot.file(PHASE))
     return state, reason
 
 
 def classify(
-    status: int, said: dict[str, Any], summary: dict[str, Any], job: slurm.Job, first: bool
+    status: int, reported: dict[str, Any], summary: dict[str, Any], job: slurm.Job, first: bool
 ) -> tuple[str, str]:
     """A final state or a key of `_IDLE_STARTS`, with its cause."""
-    phase = said.get("phase")
+    phase = reported.get("phase")
     if phase == "finished":  # srun can exit with 0 from a step that it failed to launch
         return "finished", ""
     if phase == "failed":  # hpcnqs itself gave up, and would again
-        return "failed", said["reason"]
+        return "failed", reported["reason"]
     if job.reason == "TimeLimit":
         return "signalled", "it hit the time limit"
     if job.state != "RUNNING":
         return "stopped", "Slurm ended the job: it was cancelled or pre-empted, or lost a node"
     if phase == "stopped":
-        return "signalled", said["reason"]
+        return "signalled", reported["reason"]
     if phase == "joining" and first:
         return "failed", _NO_MPI
     known = summary["reason"] if summary["state"] == "failed" else None
-    return "crashed", said.get("reason") or known or f"srun exited with status {status}"
+    return "crashed", reported.get("reason") or known or f"srun exited with status {status}"
 
 
 def _patiently(ask: Callable[[], T]) -> T:

@@ -8,8 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from hpcnqs.config.read import load
-from hpcnqs.config.resolve import validate
-from hpcnqs.config.schema import Count, Int, Table
+from hpcnqs.config.table import Count, Int, Table, validate
 from hpcnqs.errors import InputError
 
 _OWN_KEYS = {"partition": "partition", "account": "account", "nodes": "nodes", "time": "time"}

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcnqs.cluster import slurm
-from hpcnqs.cluster.batch import DISPLACED, Slot, Submitted, batches, queue
+from hpcnqs.cluster.batch import DISPLACED, END, PHASE, Slot, Submitted, batches, queue
 from hpcnqs.errors import HpcnqsError, InputError
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
@@ -27,7 +27,9 @@ def status(
     rows = []
     for name in names:
         folder = campaign.folder(name)
-        summary = {"path": str(folder.path), "name": name} | campaign.glance(name, points.get(name))
+        summary = {"path": str(folder.path), "name": name} | campaign.summary(
+            name, points.get(name)
+        )
         try:
             if name in latest and summary["state"] != "unreadable":
                 summary |= _from_job(latest[name], summary, folder.status_file)
@@ -78,8 +80,8 @@ def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) 
         return found | {"state": "queued", "reason": f"after {chained}" if chained else job.reason}
     if summary["state"] in ("finished", "running"):
         return found
-    end, said = slot.note("end"), slot.note("said")  # `said` is gone once a job has concluded
-    if (said or not end) and (stranded or slot.batch.is_displaced):  # its job could not tell
+    end, reported = slot.note(END), slot.note(PHASE)  # `reported` is gone once a job has concluded
+    if (reported or not end) and (stranded or slot.batch.is_displaced):  # its job could not tell
         return found | {"reason": summary["reason"] if summary["state"] == "failed" else DISPLACED}
     if not slot.batch.has(slot.file("log").name):
         if job and job.state not in ("CANCELLED", "COMPLETED"):
@@ -89,8 +91,8 @@ def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) 
             return found | {"state": "failed", "reason": cause}
         gone = "its job left the queue before it started" if slot.batch.has("submitted") else None
         return found | {"reason": summary["reason"] or gone}
-    if end and not said:
-        if end["state"] == "finished" or _written(status_file) > _written(slot.file("end")):
+    if end and not reported:
+        if end["state"] == "finished" or _written(status_file) > _written(slot.file(END)):
             return found  # the run has gone on without this job
         if end["state"] == "queued":
             return found | {"state": "stopped", "reason": "it left the queue before it resumed"}
@@ -98,7 +100,7 @@ def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) 
     if job and job.state == "CANCELLED":
         return found | {"state": "stopped", "reason": "cancelled"}
     silent = f"its job ended without a word{f' ({job.state})' if job else ''}; see its log"
-    return found | {"state": "failed", "reason": said.get("reason", silent)}
+    return found | {"state": "failed", "reason": reported.get("reason", silent)}
 
 
 def _written(path: Path) -> float:

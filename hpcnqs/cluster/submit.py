@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from hpcnqs.calculation.assemble import assemble
 from hpcnqs.cluster import slurm
 from hpcnqs.cluster.arrays import Array, arrays
 from hpcnqs.cluster.batch import Batch, Submitted
@@ -16,11 +17,12 @@ from hpcnqs.cluster.estimate import check_memory
 from hpcnqs.cluster.script import CONCLUDE, LAUNCH, Script
 from hpcnqs.cluster.site import Resources, Site
 from hpcnqs.cluster.target import Target
-from hpcnqs.cluster.tasks import Task, check_unchanged
 from hpcnqs.config import Request
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import InputError, RunError
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
+from hpcnqs.sweeps.tasks import Task, check_unchanged
 
 
 def submit(
@@ -35,9 +37,12 @@ def submit(
     cluster, resources = functools.cache(slurm.Cluster), dict[int, Resources]()
 
     def check(wanted: list[Task]) -> None:
-        resources.update(_accepted(wanted, site, cluster(), campaign))
+        resources.update(_accepted(wanted, site, cluster(), campaign, request.code))
 
     with target.claimed(check, needs_slurm=True) as (wanted, live):
+        for task in wanted:
+            if task.name in live:
+                check_unchanged(live[task.name].slot.task, task, request.code)
         due, held = _due(wanted, live, campaign, requeue_waiting=via is not None)
         campaign.add({task.name: task.entry() for task in wanted if task.name not in live})
         room = max((site.max_queued or len(wanted) + len(live)) - len(live), 0)
@@ -49,7 +54,7 @@ def submit(
             say(f"# {held} held back by max_queued, or by a run outside Slurm; submit later")
         ids = {name: each.job.array for name, each in live.items() if each.job}
         grouped = arrays(due, ids, cluster().array_size, site.max_concurrent)
-        _queue(campaign, grouped, resources, via, say)
+        _queue(campaign, grouped, resources, request.code, via, say)
 
 
 def _clean_environment(site: Site) -> None:
@@ -67,9 +72,6 @@ def _due(
     wanted: Sequence[Task], live: dict[str, Submitted], campaign: Campaign, requeue_waiting: bool
 ) -> tuple[list[Task], int]:
     """The tasks to queue, and how many cannot be yet. Takes out of `live` those it replaces."""
-    for task in wanted:
-        if task.name in live:
-            check_unchanged(live[task.name].slot.task, task)
     due: dict[str | None, Task] = {}
     outside: set[str | None] = set()  # what Slurm cannot wait for
     held, stale = 0, []
@@ -97,16 +99,17 @@ def _script(folder: Path, count: int, at_once: int, resources: Resources) -> Scr
 
 
 def _accepted(
-    wanted: Sequence[Task], site: Site, cluster: slurm.Cluster, campaign: Campaign
+    wanted: Sequence[Task], site: Site, cluster: slurm.Cluster, campaign: Campaign, code: UserCode
 ) -> dict[int, Resources]:
     """The resources for each lattice size, once the runs fit them and Slurm takes them."""
     found: dict[int, Resources] = {}
     for task in wanted:
-        if (L := task.config["model"]["L"]) not in found:
+        if (L := task.side) not in found:
             asked = site.resources(L)
             found[L] = asked.model_copy(update={"mpi": cluster.mpi_plugin(asked.mpi, asked.ranks)})
             slurm.check(_script(campaign.path / "jobs" / "0", 1, 1, found[L]).text())
-        check_memory(task, found[L])
+        if found[L].memory_gb is not None:
+            check_memory(task.name, assemble(task.config, code), found[L])
     return found
 
 
@@ -114,12 +117,13 @@ def _queue(
     campaign: Campaign,
     grouped: Sequence[Array],
     resources: dict[int, Resources],
+    code: UserCode,
     via: str | None,
     say: Callable[[str], None],
 ) -> None:
     ids: list[str] = []
     for array in grouped:
-        batch, L = Batch.create(campaign, array.tasks), array.tasks[0].config["model"]["L"]
+        batch, L = Batch.create(campaign, array.tasks, code), array.tasks[0].side
         script = _script(batch.path, len(array.tasks), array.at_once, resources[L])
         after = sorted(ids[each] if isinstance(each, int) else each for each in array.after)
         dependency = ":".join(["afterany", *after]) if after else ""

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from hpcnqs.cluster import batch, slurm
-from hpcnqs.cluster.tasks import Task, tasks
 from hpcnqs.config import Request
 from hpcnqs.store import nesting
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.folder import Folder
+from hpcnqs.sweeps.tasks import Task, tasks
 
 
 class Target:

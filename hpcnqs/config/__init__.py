@@ -1,7 +1,5 @@
-"""From a TOML file to a complete, checked description of one calculation."""
+"""Reading a config file, and finding the classes that it names."""
 
 from hpcnqs.config.read import Request, read
-from hpcnqs.config.resolve import resolve
-from hpcnqs.config.schema import Config
 
-__all__ = ["Config", "Request", "read", "resolve"]
+__all__ = ["Request", "read"]

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import InputError
-from hpcnqs.retry import explaining, patiently
+from hpcnqs.store.retry import explaining, patiently
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 _CAPITALS = {"l": "L", "j": "J", "j2": "J2"}
@@ -27,7 +28,7 @@ class Request:
     base: Path = Path()  # what `start.run` is relative to
     pinned: dict[str, Any] = field(default_factory=dict)  # by `--set`, which beats a sweep
     chosen: tuple[str, ...] = ()  # the keys that the user set, where `given` has the defaults too
-    coupling: float | None = None  # the unit of energy of a Hamiltonian passed from Python
+    code: UserCode = field(default_factory=UserCode)
 
 
 def read(source: Source, overrides: Sequence[str] | Mapping[str, Any] = ()) -> Request:
@@ -39,7 +40,8 @@ def read(source: Source, overrides: Sequence[str] | Mapping[str, Any] = ()) -> R
     settings = [(spelling(key), _plain(value, _parts(key))) for key, value in pairs]
     pinned = dict(settings)
     base = Path() if {"start", "start.run"} & set(pinned) else request.base
-    return replace(overridden(request, settings), base=base, pinned=pinned)
+    code = UserCode.named_in([request.given, pinned], request.base)
+    return replace(overridden(request, settings), base=base, pinned=pinned, code=code)
 
 
 def overridden(request: Request, settings: Iterable[tuple[str, Any]]) -> Request:

@@ -1,1 +1,1 @@
-"""One run: its stages, its measurement, its checkpoints and its stopping."""
+"""Runs, saves, stops and resumes a piece of work. It knows no physics."""

@@ -1,11 +1,10 @@
 """A live run's link to the outside: progress, checkpoints and the request to stop."""
 
 import time
-from typing import Any
+from typing import Any, Protocol
 
-from hpcnqs.comm import shared
 from hpcnqs.errors import Stopped
-from hpcnqs.runner.problem import Problem
+from hpcnqs.parallel.comm import Comm, shared
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
 from hpcnqs.store.folder import Folder
@@ -14,14 +13,27 @@ from hpcnqs.store.records import Record
 _REPORT_SECONDS = 5.0
 
 
+class Saving(Protocol):
+    every_seconds: float
+
+    def before_saving(self, record: Record) -> None: ...
+
+
 class Session:
     """Every rank holds the whole record and makes the same calls. Rank 0 writes and speaks."""
 
     def __init__(
-        self, problem: Problem, record: Record, folder: Folder, watcher: Watcher, stop: Stop
+        self,
+        saving: Saving,
+        comm: Comm,
+        record: Record,
+        folder: Folder,
+        watcher: Watcher,
+        stop: Stop,
     ) -> None:
-        self.problem, self.record, self.folder, self._stop = problem, record, folder, stop
-        self.watcher = watcher if problem.comm.rank == 0 else Watcher()
+        self.comm, self.record, self.folder = comm, record, folder
+        self._saving, self._stop = saving, stop
+        self.watcher = watcher if comm.rank == 0 else Watcher()
         self._saved = time.monotonic()
         self._reported = -_REPORT_SECONDS
 
@@ -31,24 +43,21 @@ class Session:
         self.watcher.say(self.record.notes[-1])
 
     def report(self, state: str, **details: Any) -> None:
-        if self.problem.comm.rank == 0:
+        if self.comm.rank == 0:
             self.folder.report(state=state, step=self.record.state.step, **details)
         self._reported = time.monotonic()
 
     def save(self) -> None:
-        problem, record = self.problem, self.record
-        if problem.config.ansatz.name == "custom":
-            spins = record.state.chains[:8]
-            record.probe = {"spins": spins, "log_psi": problem.probe(record.state, spins)}
-        record.seconds += time.monotonic() - self._saved
-        problem.comm.on_root(lambda: self.folder.save(record))
+        self._saving.before_saving(self.record)
+        self.record.seconds += time.monotonic() - self._saved
+        self.comm.on_root(lambda: self.folder.save(self.record))
         self._saved = time.monotonic()
 
     def pause(self) -> None:
         """Called wherever the record is whole. Saves when due, and stops if any rank was told."""
         now = time.monotonic()
-        due = now - self._saved >= self.problem.config.checkpoint.every_seconds
-        votes = self.problem.comm.collect((due, self._stop.signal))
+        due = now - self._saved >= self._saving.every_seconds
+        votes = self.comm.collect((due, self._stop.signal))
         signal = next((signal for _, signal in votes if signal), None)
         if votes[0][0] or signal:
             self.save()

@@ -19,7 +19,7 @@ _PATIENCE_SECONDS = 300.0
 
 def _extent(config: dict[str, Any]) -> tuple[int, int, int]:
     steps, measure = sum(stage["steps"] for stage in config["stages"]), config["measure"]
-    return steps, measure["samples"], len(set(measure["observables"]))
+    return steps, measure["samples"], len(set(map(repr, measure["observables"])))
 
 
 def batch_number(folder: Path) -> int:
@@ -66,7 +66,7 @@ class Campaign:
         except InputError:  # it is closed to this user, as its row will say
             return True
 
-    def glance(self, name: str, entry: dict[str, Any] | None) -> dict[str, Any]:
+    def summary(self, name: str, entry: dict[str, Any] | None) -> dict[str, Any]:
         """A run beside its entry in `points`: finished only if it has done all that is asked."""
         try:
             return self._beside(self.folder(name), entry)

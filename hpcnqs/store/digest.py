@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from hpcnqs.config.schema import Model
 from hpcnqs.store import files
 from hpcnqs.store.records import Record
 
 NAME = "summary.json"
-_LAYOUT = 1  # raise it when `describe` changes, and older digests go unused
+_LAYOUT = 2  # raise it when `describe` changes, and older digests go unused
 
 
 def describe(record: Record | None) -> dict[str, Any]:
@@ -25,7 +24,7 @@ def describe(record: Record | None) -> dict[str, Any]:
     summary |= {"results": {}, "correlations": {}, "diagnostics": {}, "warnings": [], "notes": []}
     if record is None:
         return summary
-    state, outcome, sites = record.state, record.outcome, Model(**record.config["model"]).sites
+    state, outcome, sites = record.state, record.outcome, record.state.sites
     bins = record.measurement.bins.values() if record.measurement else ()
     summary |= {
         "state": "finished" if outcome else "stopped",
@@ -73,11 +72,11 @@ def _checksum(content: Any) -> str:
     return hashlib.sha256(as_json([_LAYOUT, content]).encode()).hexdigest()
 
 
-def write(record: Record, path: Path, seal: str, saved: Sequence[Path]) -> None:
-    """`path` holds the record and has this seal; `saved` are all the run's files."""
+def write(record: Record, path: Path, checksum: str, saved: Sequence[Path]) -> None:
+    """`path` holds the record and has this checksum; `saved` are all the run's files."""
     content = {
         "file": path.name,
-        "seal": seal,
+        "checksum": checksum,
         "stamp": _stamp(path),
         "beside": [each.name for each in saved],
         "summary": describe(record),
@@ -94,7 +93,10 @@ def read(folder: Path, saved: Sequence[Path]) -> dict[str, Any] | None:
             content.pop("sha256") == _checksum(content)
             and content["beside"] == [each.name for each in saved]
             # A copy has another time, so there the contents decide.
-            and (_stamp(path) == content["stamp"] or files.seal_of(path) == content["seal"])
+            and (
+                _stamp(path) == content["stamp"]
+                or files.verified_checksum(path) == content["checksum"]
+            )
         ):
             return content["summary"]
     return None

@@ -19,7 +19,8 @@ import h5py
 import numpy as np
 
 from hpcnqs.errors import DamagedFileError, InputError
-from hpcnqs.retry import explaining, patiently
+from hpcnqs.store import migrations
+from hpcnqs.store.retry import explaining, patiently
 
 FORMAT_VERSION = 2
 _USER_BLOCK = 512  # HDF5 skips these bytes, so they can hold the checksum of all the others
@@ -106,14 +107,14 @@ def _checksum(content: bytes) -> str:
     return hashlib.sha256(memoryview(content)[_USER_BLOCK:]).hexdigest()
 
 
-def _seal(checksum: str) -> bytes:
+def _header(checksum: str) -> bytes:
     return f"hpcnqs sha256 {checksum}\n".encode().ljust(_USER_BLOCK, b"\0")
 
 
-def seal_of(path: Path) -> str | None:
+def verified_checksum(path: Path) -> str | None:
     """The checksum of a whole file, and None for a damaged one."""
     checksum = _checksum(content := read_bytes(path))
-    return checksum if content[:_USER_BLOCK] == _seal(checksum) else None
+    return checksum if content[:_USER_BLOCK] == _header(checksum) else None
 
 
 def write(path: Path, tree: Mapping[str, Any]) -> str:
@@ -123,7 +124,7 @@ def write(path: Path, tree: Mapping[str, Any]) -> str:
     Returns its checksum.
     """
     checksum = _checksum(content := _to_hdf5(tree))
-    replace(path, _seal(checksum) + content[_USER_BLOCK:])
+    replace(path, _header(checksum) + content[_USER_BLOCK:])
     return checksum
 
 
@@ -147,15 +148,16 @@ def _put(group: h5py.Group, tree: Mapping[str, Any]) -> None:
 
 def read(path: Path) -> dict[str, Any]:
     content = read_bytes(path)
-    if content[:_USER_BLOCK] != _seal(_checksum(content)):
+    if content[:_USER_BLOCK] != _header(_checksum(content)):
         raise DamagedFileError(f"{path} is damaged: it does not match its checksum")
     return _from_hdf5(path, content)
 
 
 def _from_hdf5(path: Path, content: bytes) -> dict[str, Any]:
     with h5py.File(io.BytesIO(content), "r") as file:
-        _check_version(path, file.attrs["format_version"])
-        return _get(file)
+        _check_version(path, version := file.attrs["format_version"])
+        migrations.upgrade(tree := _get(file), version)
+        return tree
 
 
 def _check_version(path: Path, version: int) -> None:
@@ -176,6 +178,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         tree = json.loads(content)
         _check_version(path, tree["format_version"])
+        migrations.upgrade(tree, tree["format_version"])
     except (ValueError, KeyError, TypeError):
         raise DamagedFileError(f"{path} is damaged. Delete it; the runs do not need it.") from None
     return tree

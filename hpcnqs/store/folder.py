@@ -144,7 +144,7 @@ class Folder:
     def _write(self, path: Path, record: Record, superseded: list[Path]) -> None:
         try:
             self._lock.check()
-            seal = files.write(path, record.to_tree())
+            checksum = files.write(path, record.to_tree())
             for each in superseded:
                 files.remove(each)
         except OSError as error:
@@ -156,7 +156,7 @@ class Folder:
             failure.transient = error.errno not in (errno.ENOSPC, errno.EDQUOT)
             raise failure from None
         with contextlib.suppress(OSError, HpcnqsError):  # readers notice an outdated digest
-            digest.write(record, path, seal, self.saved())
+            digest.write(record, path, checksum, self.saved())
 
     def report(self, **status: Any) -> None:
         """Tell readers what is going on. Nothing depends on it, so a failure stops nothing."""

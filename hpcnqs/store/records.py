@@ -33,13 +33,13 @@ class Fallback:
 
 
 @dataclass
-class State:
+class TrainingState:
     """An optimisation between two steps."""
 
     prior: str
     parameters: dict[str, Any]
-    phi: np.ndarray
     chains: np.ndarray
+    optimiser: Any = None  # what it remembers, as tables of arrays; None before its first step
     grown: bool = False
     step: int = 0
     stage: int = -1  # the last one whose symmetries have been looked at
@@ -50,14 +50,18 @@ class State:
         default_factory=lambda: {k: np.zeros(0) for k in HISTORY}
     )
     fallback: Fallback | None = None
+    lowest: Fallback | None = None  # of this projection, judged over many more steps
     caution: float = 1.0  # the factor on the rate, which going back lowers for a while
 
     @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> "State":
-        tree["history"].setdefault("abandoned", np.zeros(tree["step"]))  # format 1 lacks it
-        if kept := tree.get("fallback"):
-            tree["fallback"] = Fallback(**kept | {"level": Level(**kept["level"])})
+    def from_tree(cls, tree: dict[str, Any]) -> "TrainingState":
+        for name in filter(tree.get, ("fallback", "lowest")):
+            tree[name] = Fallback(**tree[name] | {"level": Level(**tree[name]["level"])})
         return cls(**tree)
+
+    @property
+    def sites(self) -> int:
+        return self.chains.shape[1]
 
     def lineage(self, name: str) -> np.ndarray:
         """A column of the history, without the steps that the run went back on."""
@@ -104,15 +108,16 @@ class Record:
     given: list[str]  # the keys that the user set
     versions: dict[str, Any]
     parameter_count: int
-    state: State
+    state: TrainingState
     probe: dict[str, np.ndarray] = field(default_factory=dict)  # spins, and the network's log Ψ
+    sources: dict[str, str] = field(default_factory=dict)  # a digest for each of the user's classes
     serial: int = 0
     seconds: float = 0.0
     notes: list[str] = field(default_factory=list)
     origin: dict[str, Any] | None = None
     untried: list[str] = field(default_factory=list)  # priors still to be run
     trials: list[dict[str, Any]] = field(default_factory=list)
-    best: State | None = None  # of the finished trials, while another runs
+    best: TrainingState | None = None  # of the finished trials, while another runs
     measurement: Measurement | None = None
     outcome: Outcome | None = None
 
@@ -127,5 +132,5 @@ class Record:
         if tree["outcome"]:
             tree["outcome"] = Outcome(**tree["outcome"])
         for name in filter(tree.get, ("state", "best")):
-            tree[name] = State.from_tree(tree[name])
+            tree[name] = TrainingState.from_tree(tree[name])
         return cls(**tree)

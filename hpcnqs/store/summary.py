@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hpcnqs.errors import DamagedFileError, HpcnqsError, InputError
+from hpcnqs.errors import DamagedFileError, InputError
 from hpcnqs.store import digest, files
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
@@ -33,14 +33,6 @@ def quick_summary(folder: Folder) -> dict[str, Any]:
         if summary and (summary["results"] or not files.exists(folder.result)):
             return _with_status(summary, running, status)
         return summarise(folder)[0] if folder.exists() else digest.describe(None)
-
-
-def glance(folder: Folder) -> dict[str, Any]:
-    """For showing only, since an unreadable run has no results here. Decide by `quick_summary`."""
-    try:
-        return quick_summary(folder)
-    except HpcnqsError as error:
-        return digest.describe(None) | {"state": "failed", "reason": str(error)}
 
 
 def _with_status(summary: dict[str, Any], running: bool, status: dict[str, Any]) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Variational Monte Carlo: pure functions of a state and of one rank's samples."""
+"""Variational Monte Carlo: sampling, summing, projecting, local estimators and the step."""

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hpcnqs import stats
-from hpcnqs.symmetry import Group, Turn
+from hpcnqs.lattices.symmetry import Group, Turn
+from hpcnqs.vmc import stats
 
 
 def sector_weights(
@@ -21,8 +21,8 @@ def sector_weights(
     `spins` are samples of the unprojected |Ψ|^power, as [round, chain, N]. The larger groups differ
     only in their characters. For a generator of order two the weight is (1 ± ⟨g⟩)/2.
     """
-    L, maps = group.L, list(larger[0].terms)
-    images = (spins[..., g.sources(L)] * np.int8(-1 if g.flip else 1) for g in maps)
+    maps, (sources, signs, _) = list(larger[0].terms), larger[0].arrays()
+    images = (spins[..., source] * sign for source, sign in zip(sources, signs, strict=True))
     logs = np.array([[log_network(batch) for batch in image] for image in images])
     own = [maps.index(g) for g in group.terms]
     top = logs[own].real.max(axis=0)

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from hpcnqs.ansatz.network import Bound, Network
-from hpcnqs.ansatz.projection import log_modulus
-from hpcnqs.physics.moves import Moves
-from hpcnqs.symmetry import Turn
-from hpcnqs.vmc.shard import Shard
+from hpcnqs.lattices.symmetry import Turn
+from hpcnqs.parallel.shard import Shard
+from hpcnqs.spins.moves import Moves
+from hpcnqs.vmc.network import Network, PreparedParameters
+from hpcnqs.vmc.projection import log_modulus
 
 
 class Sampler:
@@ -23,14 +23,16 @@ class Sampler:
         self._walk, self._shared = jax.jit(self._metropolis), jax.jit(self._share)
 
     def advance(
-        self, bound: Bound, chains: np.ndarray, key: Array, sweeps: int
+        self, prepared: PreparedParameters, chains: np.ndarray, key: Array, sweeps: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """`walk`, with its results on the host."""
-        return jax.device_get(self.walk(bound, chains, key, sweeps))
+        return jax.device_get(self.walk(prepared, chains, key, sweeps))
 
-    def walk(self, bound: Bound, chains: Any, key: Array, sweeps: int) -> tuple[Array, Array]:
+    def walk(
+        self, prepared: PreparedParameters, chains: Any, key: Array, sweeps: int
+    ) -> tuple[Array, Array]:
         """All ranks' chains after `sweeps` × N moves, and the share of moves that each accepted."""
-        shard, common = self.shard, (bound, key, sweeps)
+        shard, common = self.shard, (prepared, key, sweeps)
         return self._shared(shard.map(self._walk, common, shard.mine(chains), shard.indices))
 
     def _share(self, mine: tuple[Array, Array, Array]) -> tuple[Array, Array]:
@@ -41,14 +43,14 @@ class Sampler:
         return jnp.where((alive | ~alive.any())[:, None], spins, copies), accepted
 
     def _metropolis(
-        self, common: tuple[Bound, Array, Array], spins: Array, indices: Array
+        self, common: tuple[PreparedParameters, Array, Array], spins: Array, indices: Array
     ) -> tuple[Array, Array, Array]:
-        (bound, key, sweeps), sites = common, spins.shape[1]
+        (prepared, key, sweeps), sites = common, spins.shape[1]
         # One key a chain, by its global index, so that the number of ranks changes no move.
         keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
 
         def log_density(spins: Array) -> Array:
-            modulus = log_modulus(self.network.log_amplitudes(bound, spins), self.conjugation)
+            modulus = log_modulus(self.network.log_amplitudes(prepared, spins), self.conjugation)
             # Dividing by the number of possible moves is the Hastings factor.
             return self.power * modulus - jnp.log(self.moves.count(spins))
 

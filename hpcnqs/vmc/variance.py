@@ -8,20 +8,25 @@ The mean of |E_L|² misses every σ' with ψ(σ') = 0 and (Hψ)(σ') ≠ 0, sinc
 import jax.numpy as jnp
 from jax import Array
 
-from hpcnqs.ansatz.network import Bound
-from hpcnqs.ansatz.projection import Wave
-from hpcnqs.physics.operators import Operator
+from hpcnqs.spins.operators import Operator
 from hpcnqs.vmc.local import off_diagonal
+from hpcnqs.vmc.network import PreparedParameters
+from hpcnqs.vmc.wave_function import WaveFunction
 
 _SMALL = 0.01
 
 
 def second_moment(
-    wave: Wave, hamiltonian: Operator, bound: Bound, spins: Array, log_psi: Array, uniform: Array
+    wave_function: WaveFunction,
+    hamiltonian: Operator,
+    prepared: PreparedParameters,
+    spins: Array,
+    log_psi: Array,
+    uniform: Array,
 ) -> Array:
     """For each sample. It is |E_L|² where no neighbour's amplitude is far from the sample's."""
     diagonal, elements, targets = hamiltonian.connections(spins)
-    terms = off_diagonal(wave, bound, log_psi, elements, targets)
+    terms = off_diagonal(wave_function, prepared, log_psi, elements, targets)
     energies = diagonal + terms.sum(axis=1)
     given_away = jnp.where(_SMALL * abs(terms) > abs(elements), terms, 0).sum(axis=1)
 
@@ -31,6 +36,6 @@ def second_moment(
     chosen = jnp.argmax(jnp.cumsum(small, axis=1) > (uniform * count).astype(int)[:, None], axis=1)
     there = hamiltonian.connections(targets(rows, chosen))
     onward = jnp.where(count[:, None] > 0, there.elements, 0)
-    beyond = off_diagonal(wave, bound, log_psi, onward, there.targets).sum(axis=1)
+    beyond = off_diagonal(wave_function, prepared, log_psi, onward, there.targets).sum(axis=1)
     taken_over = count * (terms[rows, chosen] * there.diagonal + elements[rows, chosen] * beyond)
     return (energies.conj() * (energies - given_away) + taken_over).real

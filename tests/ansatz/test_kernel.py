@@ -6,9 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hpcnqs.ansatz.kernel import layers
-from hpcnqs.ansatz.network import Network
-from hpcnqs.ansatz.vit import ViT
+from hpcnqs.ansatz.vit.backend import KernelBackend, checked_kernel, fastest
+from hpcnqs.ansatz.vit.kernel import layers
+from hpcnqs.ansatz.vit.kernel.call import Call
+from hpcnqs.ansatz.vit.kernel.transformer import Kernel
+from hpcnqs.ansatz.vit.network import Transformer
+from hpcnqs.vmc.network import Network
+from tests import support
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the kernels are for CPUs")
 SHAPES = [
@@ -23,13 +27,13 @@ SHAPES = [
 def networks(shape):
     """The kernel's network, the same in Flax and float64, and generic parameters."""
     sites = shape["L"] ** 2
-    variables = jax.eval_shape(ViT(**shape).init, jax.random.key(0), np.ones((1, sites)))
+    variables = jax.eval_shape(Transformer(**shape).init, jax.random.key(0), np.ones((1, sites)))
     fast, plain = (
-        Network(ViT(**shape, dtype=dtype), variables, np.arange(sites) % 3 == 0, dtype, 64)
-        for dtype in (np.float32, np.float64)
+        Network(fastest(Transformer(**shape, dtype=d), variables, d), np.arange(sites) % 3 == 0, 64)
+        for d in (np.float32, np.float64)
     )
-    assert fast.kernel
-    assert not plain.kernel
+    assert isinstance(fast.backend, KernelBackend), fast.backend.note
+    assert not isinstance(plain.backend, KernelBackend)
     return fast, plain, np.random.default_rng(0).normal(0, 0.4, fast.size)
 
 
@@ -42,14 +46,15 @@ def configurations(shape, *batch):
 def assert_equal_to_flax(shape):
     fast, plain, theta = networks(shape)
     images = configurations(shape, 7, 3)
-    found, wanted = (np.asarray(n.evaluate(n.bind(theta), images)) for n in (fast, plain))
+    found, wanted = (np.asarray(n.evaluate(n.prepare(theta), images)) for n in (fast, plain))
     alive = np.isfinite(wanted)
     np.testing.assert_array_equal(found.real == -np.inf, ~alive)
     np.testing.assert_allclose(np.exp(found[alive] - wanted[alive]), 1, atol=2e-4)
 
     shares = alive * np.random.default_rng(2).normal(size=(7, 3, 2)).view(complex)[..., 0]
     found, wanted = (
-        jax.jit(n.rows, static_argnums=3)(n.bind(theta), images, shares, 2) for n in (fast, plain)
+        jax.jit(n.rows, static_argnums=3)(n.prepare(theta), images, shares, 2)
+        for n in (fast, plain)
     )
     for row, exact in zip(np.asarray(found), np.asarray(wanted), strict=True):
         np.testing.assert_allclose(row, exact, rtol=1e-3, atol=1e-4 * abs(exact).max())
@@ -60,16 +65,49 @@ def test_amplitudes_and_jacobian_are_those_of_flax(shape):
     assert_equal_to_flax(shape)
 
 
-def test_the_tiles_for_fewer_registers_are_right_too(monkeypatch):
+def test_the_tiles_for_fewer_registers_are_right_too(monkeypatch, recompiled):
     monkeypatch.setattr(layers, "features", dict)
     assert_equal_to_flax(SHAPES[0])
 
 
-@pytest.mark.parametrize(("window", "dtype"), [(2, np.float32), (0, np.float64)])
-def test_a_vit_that_the_kernel_does_not_cover_runs_in_flax(window, dtype):
-    module = ViT(6, 1, 4, 1, window=window)
-    variables = jax.eval_shape(module.init, jax.random.key(0), np.ones((1, 36)))
-    assert Network(module, variables, np.zeros(36, bool), dtype, 64).kernel is None
+@pytest.fixture
+def recompiled():
+    checked_kernel.cache_clear()
+    yield
+    checked_kernel.cache_clear()
+
+
+def cannot_compile(monkeypatch):
+    def failing(self):
+        raise RuntimeError("no such processor")
+
+    monkeypatch.setattr(Call, "register", failing)
+
+
+def wrong_amplitudes(monkeypatch):
+    folded = Kernel._folded
+    monkeypatch.setattr(Kernel, "_folded", lambda self, theta: 1.2 * folded(self, theta))
+
+
+def wrong_derivatives(monkeypatch):
+    rows = Kernel.rows
+    monkeypatch.setattr(Kernel, "rows", lambda *given: rows(*given).at[..., :20].multiply(-1))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (cannot_compile, "no such processor"),
+        (wrong_amplitudes, "its amplitudes differ"),
+        (wrong_derivatives, "its derivatives differ"),
+    ],
+)
+def test_a_kernel_that_fails_gives_way_to_flax(tmp_path, monkeypatch, recompiled, spoil, cause):
+    spoil(monkeypatch)
+    run = support.run(tmp_path, {"precision": "float32", "stages.1.steps": 0})
+    assert any("runs in Flax" in note and cause in note for note in run.summary["notes"])
+    exact = support.expectation(support.hamiltonian(), np.exp(run.log_psi(support.states())))
+    assert abs(run.results["energy"]["mean"] - exact) < 4 * run.results["energy"]["error"]
 
 
 @pytest.fixture(scope="module")
@@ -81,10 +119,10 @@ def small():
 @given(st.integers(0, 40), st.integers(1, 40))
 def test_an_amplitude_has_the_same_bits_in_any_batch(small, first, count):
     fast, _, theta = small
-    spins, bound = configurations(SHAPES[1], 80), fast.bind(theta)
+    spins, prepared = configurations(SHAPES[1], 80), fast.prepare(theta)
     part = slice(first, first + count)
     np.testing.assert_array_equal(
-        fast.evaluate(bound, spins[part]), fast.evaluate(bound, spins)[part]
+        fast.evaluate(prepared, spins[part]), fast.evaluate(prepared, spins)[part]
     )
 
 
@@ -94,12 +132,12 @@ def test_log_cosh_holds_at_any_size_of_its_argument(small, scale):
     parameters, spins = fast.unflatten(theta), configurations(SHAPES[1], 64)
     for part in ("real_norm", "imag_norm"):
         parameters["head"][part] = {k: scale * x for k, x in parameters["head"][part].items()}
-    found, wanted = (n.evaluate(n.bind(n.flatten(parameters)), spins) for n in (fast, plain))
+    found, wanted = (n.evaluate(n.prepare(n.flatten(parameters)), spins) for n in (fast, plain))
     np.testing.assert_allclose(np.exp(found - wanted), 1, atol=2e-5 * max(scale, 1))
 
 
 def test_a_parameter_that_is_not_finite_shows_in_every_amplitude(small):
     fast, _, theta = small
-    for start in fast.kernel.starts.values():
+    for start in fast.backend.layout.starts.values():
         spoilt = np.where(np.arange(len(theta)) == start, np.nan, theta)
-        assert np.isnan(fast.evaluate(fast.bind(spoilt), configurations(SHAPES[1], 64))).all()
+        assert np.isnan(fast.evaluate(fast.prepare(spoilt), configurations(SHAPES[1], 64))).all()

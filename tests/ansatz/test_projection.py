@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from hpcnqs import symmetry
+from hpcnqs.lattices import symmetry
 from tests import support
 
 ALL = ["translation", "rotation", "reflection", "spin-flip"]
@@ -33,7 +33,7 @@ def test_projection_on_the_little_group_keeps_the_momentum(L, patch, momentum, t
     for label, generator in problem.config.generators().items():
         turn = problem.group(state.characters).allowed(generator)[-1]
         state.characters[label] = symmetry.character_name(turn)
-    assert problem.wave(state).projection.terms == terms
+    assert problem.wave_function(state).projection.terms == terms
     grids, shifts = state.chains.reshape(-1, L, L), np.array([(0, 0), (2, 0), (0, 2)])
     moved = np.array([np.roll(grids, R, axis=(1, 2)).reshape(-1, L * L) for R in shifts])
     psi = np.exp(support.log_psi(problem, state, moved))
@@ -46,6 +46,6 @@ def test_projection_on_the_little_group_keeps_the_momentum(L, patch, momentum, t
 def test_terms_that_cancel_are_a_zero_of_psi_and_never_a_nan():
     problem, state = support.problem_and_state(characters={"rotation": "i"})
     neel = np.int8([[(-1) ** (x + y) for x, y in np.ndindex(4, 4)]])
-    projected = problem.wave(state)(problem.bound(state), neel)
+    projected = problem.wave_function(state)(problem.prepared(state), neel)
     assert projected.log_psi.real == projected.log_weight == -np.inf
     assert not np.asarray(projected.shares).any()

@@ -10,17 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from hpcnqs.ansatz.grow import attention_maps, grow
-from hpcnqs.ansatz.vit import ViT, sum_log_cosh
-from hpcnqs.config import cost
-from hpcnqs.physics.sector import Sector
+from hpcnqs.ansatz.vit.grow import attention_maps, grow
+from hpcnqs.ansatz.vit.network import Transformer
+from hpcnqs.spins.sz_space import SzSpace
+from hpcnqs.vmc.log_cosh import sum_log_cosh
 from tests import support
 
 
 def made(L, layers=2, dim=6, heads=3, **options):
     """A module, parameters with nothing at zero, and its compiled log Ψ."""
     module, random = (
-        ViT(L, layers, dim, heads, dtype=np.float64, **options),
+        Transformer(L, layers, dim, heads, dtype=np.float64, **options),
         np.random.default_rng(L),
     )
     shapes = jax.eval_shape(module.init, jax.random.key(0), np.ones((1, L * L)))["params"]
@@ -64,7 +64,7 @@ def by_the_paper(parameters, spins, L, patch=2, window=0):
 )
 def test_the_network_is_eq_2_to_4(L, options):
     module, parameters, apply = made(L, **options)
-    spins = Sector(L * L, 0).random(0, 3)
+    spins = SzSpace(L * L, 0).random(0, 3)
     psi, z = zip(*(by_the_paper(parameters, row, L, **options) for row in spins), strict=True)
     np.testing.assert_allclose(np.exp(apply(parameters, spins)), psi, rtol=1e-10)
     hidden = jax.jit(functools.partial(module.apply, method="hidden"))
@@ -85,7 +85,7 @@ def test_parameter_counts(ansatz, L, count):
     config = support.config(
         {"model.L": L, "ansatz": ansatz, "stages.1.symmetry": ["translation", "rotation"]}
     )
-    assert sum(x.size for x in jax.tree.leaves(parameters)) == count == cost.vit_parameters(config)
+    assert sum(x.size for x in jax.tree.leaves(parameters)) == count == config.parameter_count
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_parameter_counts(ansatz, L, count):
 )
 def test_eq_10_holds_to_round_off(momentum, factor):
     _, parameters, apply = made(6, layers=1, momentum=momentum, momentum_factor=factor)
-    grids = Sector(36, 1).random(0, 8).reshape(-1, 6, 6)
+    grids = SzSpace(36, 1).random(0, 8).reshape(-1, 6, 6)
     psi = np.exp(apply(parameters, grids.reshape(-1, 36)))
     for R in [(2, 0), (0, 2), (4, 2)]:
         moved = np.exp(apply(parameters, np.roll(grids, R, axis=(1, 2)).reshape(-1, 36)))
@@ -128,7 +128,7 @@ def test_log_cosh(parts):
 
 def test_new_layers_start_as_the_identity():
     (_, shallow, before), (_, fresh, after) = made(6, layers=1), made(6, layers=3)
-    spins = Sector(36, 0).random(0, 5)
+    spins = SzSpace(36, 0).random(0, 5)
     np.testing.assert_allclose(
         after(grow(shallow, False, fresh, False), spins), before(shallow, spins)
     )

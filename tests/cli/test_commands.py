@@ -7,7 +7,7 @@ from shutil import copy, copytree, ignore_patterns
 
 import pytest
 
-from hpcnqs.cli import progress
+from hpcnqs.runner import progress
 from tests import support
 
 SHRUNK = support.settings(

@@ -9,11 +9,12 @@ from hpcnqs.cli.sweeps import run_all
 from hpcnqs.cluster.estimate import estimate
 from hpcnqs.cluster.site import read_site
 from hpcnqs.cluster.target import Target
-from hpcnqs.cluster.tasks import tasks
 from hpcnqs.config import read
-from hpcnqs.runner import run as runner
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
+from hpcnqs.solver import run as solver
+from hpcnqs.sweeps.tasks import tasks
 
 SHIPPED = resources.files("hpcnqs.workflows")
 NAMES = sorted(file.name[:-5] for file in SHIPPED.iterdir() if file.name.endswith(".toml"))
@@ -47,13 +48,16 @@ def test_each_workflow_is_valid_and_fits_the_gpu_site(name):
         assert read_site(path).resources(18).nodes == 4
     else:
         assert (
-            estimate(tasks(read(path), None), read_site(SHIPPED / "site-gpu.toml"))["gpu_hours"] > 0
+            estimate(tasks(read(path), None), read_site(SHIPPED / "site-gpu.toml"), UserCode())[
+                "gpu_hours"
+            ]
+            > 0
         )
 
 
 def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):
     """One test, since its runs share most of their compiled code."""
-    monkeypatch.setattr(runner, "forget_compiled", lambda: None)
+    monkeypatch.setattr(solver, "forget_compiled", lambda: None)
     for name, (changes, runs) in SHRUNK.items():
         path = SHIPPED / f"{name}.toml"
         stages = len(tasks(read(path), None)[0].config["stages"])

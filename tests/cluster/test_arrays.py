@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcnqs.cluster.arrays import arrays
-from hpcnqs.cluster.tasks import Task
+from hpcnqs.sweeps.tasks import Task
 
 
 @given(st.integers(1, 30), st.integers(1, 5), st.integers(1, 6), st.randoms(use_true_random=False))
@@ -10,8 +10,7 @@ def test_in_any_order_of_finishing_the_cap_and_the_chains_hold(count, size, cap,
     tasks = []
     for n in range(count):
         after = random.choice([None, *(task.name for task in tasks)])
-        config = {"model": {"L": random.choice([4, 6])}}
-        tasks.append(Task(str(n), config, [], "", after, False, []))
+        tasks.append(Task(str(n), {}, [], "", after, False, [], random.choice([4, 6])))
     grouped, ended = arrays(tasks, {}, size, cap), set()
     assert sorted(t.name for array in grouped for t in array.tasks) == sorted(t.name for t in tasks)
     assert all(len(array.tasks) <= size for array in grouped)

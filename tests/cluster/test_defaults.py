@@ -4,15 +4,19 @@ import json
 
 import pytest
 
-from hpcnqs import InputError, planning
+from hpcnqs import InputError
+from hpcnqs.ansatz.vit import ViT
+from hpcnqs.calculation import compare, planning
 from hpcnqs.cluster.batch import Batch
-from hpcnqs.cluster.tasks import check_unchanged, tasks
-from hpcnqs.config import compare, defaults, read
+from hpcnqs.config import read
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.folder import Folder
+from hpcnqs.sweeps.tasks import check_unchanged, tasks
 from tests import support
 
 MODEL = {"model": {"L": 6, "J": 0.8}, "sampling": {"thermalise": 7}}
+CODE = UserCode()
 COUPLINGS = {"model.J": [0.8, 0.85, 0.9, 0.95]}
 
 
@@ -35,30 +39,33 @@ def as_format_1(campaign):
     campaign.manifest.write_text(json.dumps({"format_version": 1, "points": points}))
 
 
-def other_values(monkeypatch):
-    settings = defaults.settings
+def changing_defaults(monkeypatch, change):
+    defaults = ViT.defaults
 
     def changed(*arguments):
-        tree = settings(*arguments)
-        tree["ansatz"] |= {"layers": 3, "dim": 12}
-        tree["sampling"] |= {"samples": 100, "power": 1.9}
-        tree["measure"] |= {"samples": 10**6}
+        change(tree := defaults(*arguments))
         return tree
 
-    monkeypatch.setattr(defaults, "settings", changed)
-    monkeypatch.setattr(defaults, "stages", lambda *_: [{"steps": 11}])
+    monkeypatch.setattr(ViT, "defaults", staticmethod(changed))
+
+
+def other_values(monkeypatch):
+    def change(tree):
+        tree["ansatz"] |= {"layers": 3, "dim": 12}
+        tree["sampling"] |= {"samples": 100, "power": 1.9}
+        tree["measure"] = {"samples": 10**6}
+
+    changing_defaults(monkeypatch, change)
+    monkeypatch.setattr(ViT, "stages", lambda *_: [{"steps": 11}])
 
 
 def other_network(monkeypatch):
-    monkeypatch.setattr(defaults, "network", lambda *_: "single-layer")
+    monkeypatch.setattr(ViT, "is_default", lambda *_: False)
 
 
 def new_key(monkeypatch):
-    """One that stored configs lack, since the schema leaves it unset, and the recipe now sets."""
-    settings = defaults.settings
-    monkeypatch.setattr(
-        defaults, "settings", lambda *a: settings(*a) | {"start": {"run": "a new default"}}
-    )
+    """One that stored configs lack, since its class leaves it unset, and the recipe now sets."""
+    changing_defaults(monkeypatch, lambda tree: tree.update(start={"run": "a new default"}))
 
 
 @pytest.fixture
@@ -75,7 +82,7 @@ def test_points_keep_folder_and_defaults(campaign, monkeypatch, change, chain, f
     before = planned(campaign, sweep)
     finish(campaign, before[0])
     finish(campaign, before[1], given=sorted(compare.flatten(before[1].config)))
-    queued = Batch.create(campaign, [before[2]]).tasks[0]
+    queued = Batch.create(campaign, [before[2]], CODE).tasks[0]
     if format_1:
         as_format_1(campaign)
     listed = campaign.manifest.read_bytes()
@@ -93,9 +100,9 @@ def test_points_keep_folder_and_defaults(campaign, monkeypatch, change, chain, f
             ]
             assert [task.finished for task in kept] == [True, True, False, False]
             assert all(task.config != before[0].config for task in found[1:])
-            check_unchanged(queued, kept[2])
+            check_unchanged(queued, kept[2], CODE)
     if not chain:  # what its job will run
-        assert planning.plan(queued.request(), None).config.as_dict() == before[2].config
+        assert planning.plan(queued.request(CODE), None).config.as_dict() == before[2].config
 
 
 def test_new_points_take_todays_defaults(campaign, monkeypatch):
@@ -110,20 +117,13 @@ def test_a_key_that_the_schema_gained_keeps_the_schemas_value(campaign, monkeypa
     del task.config["ansatz"]["momentum_factor"]
     campaign.add({task.name: task.entry()})
     finish(campaign, task)
-    settings = defaults.settings
-
-    def changed(*arguments):
-        tree = settings(*arguments)
-        tree["ansatz"]["momentum_factor"] = "phase"
-        return tree
-
-    monkeypatch.setattr(defaults, "settings", changed)
+    changing_defaults(monkeypatch, lambda tree: tree["ansatz"].update(momentum_factor="phase"))
     old, new = planned(campaign, {"grid": {"seed": [0], "model.J": [0.8, 0.9]}})
     assert (old.name, old.finished) == ("seed=0", True)
     assert [t.config["ansatz"]["momentum_factor"] for t in (old, new)] == ["log", "phase"]
-    check_unchanged(task, old)
+    check_unchanged(task, old, CODE)
     for stored in (None, campaign.folder(task.name).newest()[0]):
-        assert planning.plan(task.request(), stored).config.ansatz.momentum_factor == "log"
+        assert planning.plan(task.request(CODE), stored).config.ansatz.momentum_factor == "log"
 
 
 @pytest.mark.parametrize("format_1", [False, True])

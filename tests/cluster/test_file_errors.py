@@ -11,20 +11,21 @@ import pytest
 
 import hpcnqs
 from hpcnqs.cluster import requeue, slurm
-from hpcnqs.cluster.batch import Batch, Slot
+from hpcnqs.cluster.batch import PHASE, Batch, Slot
 from hpcnqs.cluster.cancel import cancel
 from hpcnqs.cluster.site import Site
 from hpcnqs.cluster.status import status
 from hpcnqs.cluster.submit import submit
-from hpcnqs.cluster.tasks import tasks
 from hpcnqs.config import read
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import HpcnqsError
-from hpcnqs.results import figures
-from hpcnqs.results.collect import collect
+from hpcnqs.reports import figures
+from hpcnqs.reports.collect import collect
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
+from hpcnqs.sweeps.tasks import tasks
 from tests import support
-from tests.results import synthetic
+from tests.reports import synthetic
 from tests.store.faults import Disk
 
 REQUEST = read(support.TINY, ["sweep.grid.seed=[0, 1]"])
@@ -58,8 +59,8 @@ def sweep(tmp_path, monkeypatch):
         shutil.copytree(support.DATA / "format-1" / "finished", path / "seed=0")
         campaign = Campaign(path)
         campaign.add({task.name: task.entry() for task in wanted})
-        batch = Batch.create(campaign, wanted[1:])
-        Slot(batch, 0).write("said", phase="stopped", reason="warned")
+        batch = Batch.create(campaign, wanted[1:], UserCode())
+        Slot(batch, 0).write(PHASE, phase="stopped", reason="warned")
         controller = Controller(batch)
         monkeypatch.setattr(slurm, "output", controller.output)
         monkeypatch.setattr(slurm, "call", controller.call)

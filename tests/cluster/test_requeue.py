@@ -3,18 +3,22 @@
 import pytest
 
 from hpcnqs.cluster import requeue, slurm
-from hpcnqs.cluster.batch import Batch, Slot
-from hpcnqs.cluster.tasks import tasks
+from hpcnqs.cluster.batch import PHASE, Batch, Slot
 from hpcnqs.config import read
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import RunError
 from hpcnqs.store.campaign import Campaign
+from hpcnqs.sweeps.tasks import tasks
 from tests import support
 
 
 @pytest.fixture
 def ending(tmp_path, monkeypatch):
     """Ends one start of a job that saves nothing. The controller times out every other call."""
-    slot, calls = Slot(Batch.create(Campaign(tmp_path), tasks(read(support.TINY), None)), 0), []
+    slot, calls = (
+        Slot(Batch.create(Campaign(tmp_path), tasks(read(support.TINY), None), UserCode()), 0),
+        [],
+    )
 
     def output(*command):
         calls.append(command)
@@ -23,7 +27,7 @@ def ending(tmp_path, monkeypatch):
         return "7|RUNNING|None|/"
 
     def end(phase, status=1):
-        slot.write("said", phase=phase, reason="why")
+        slot.write(PHASE, phase=phase, reason="why")
         state = requeue.conclude(slot, status)
         assert (calls[-1] == ("scontrol", "requeue", "7")) == (state == "queued")
         assert slot.note("end")["reason"].endswith("why")

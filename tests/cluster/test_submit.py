@@ -10,6 +10,7 @@ import subprocess
 import pytest
 
 from tests import support
+from tests.extending import pages
 
 pytestmark = pytest.mark.slurm
 either_launcher = pytest.mark.parametrize("via", ["sbatch", "submitit"])
@@ -65,6 +66,23 @@ def test_chains_wait_failures_stop_and_submitting_again_takes_what_is_left(sweep
 
     shutil.copy(support.TINY, jobs.config)
     assert "2 finished, 0 already queued or running, 2 to submit" in jobs.submit().stdout
+
+
+@either_launcher
+def test_a_users_classes_run_as_submitted_and_match_exact_diagonalisation(sweep, via):
+    """The files of docs/extending.md. With submitit one point is enough."""
+    rungs = [0.5, 2.0] if via == "sbatch" else [2.0]
+    jobs = sweep(via, f"sweep.grid={{'model.rung'={rungs}}}", sbatch={"hold": True})
+    pages.write_examples(jobs.config.parent).rename(jobs.config)
+    jobs.submit()
+    for module in jobs.config.parent.glob("*.py"):
+        module.write_text("raise SystemExit('edited after it was submitted')")
+    subprocess.run(["scontrol", "release", *squeue("%i")], check=True)
+    for rung, run in zip(rungs, jobs.wait(*["finished"] * len(rungs)).values(), strict=True):
+        energy, on_a_rung = pages.ladder(rung)
+        assert run["results"]["energy"]["mean"] == pytest.approx(energy, rel=1e-5)
+        found = run["results"]["rung_energy"]
+        assert abs(found["mean"] - on_a_rung) < 4 * found["error"] < 0.01
 
 
 def test_a_resubmitted_run_takes_its_waiting_chain_along_within_the_queue_limit(sweep):

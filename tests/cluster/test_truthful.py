@@ -7,21 +7,22 @@ import pytest
 from typer.testing import CliRunner
 
 import hpcnqs
-from hpcnqs import planning
+from hpcnqs.calculation import planning
 from hpcnqs.cli import campaigns, commands  # noqa: F401  (they add to `app`)
 from hpcnqs.cli.app import app
 from hpcnqs.cluster import requeue, slurm
-from hpcnqs.cluster.batch import DISPLACED, Batch, Slot, live
+from hpcnqs.cluster.batch import DISPLACED, PHASE, Batch, Slot, live
 from hpcnqs.cluster.status import status
 from hpcnqs.cluster.target import Target
-from hpcnqs.cluster.tasks import tasks
 from hpcnqs.config import read
-from hpcnqs.results import figures
-from hpcnqs.runner import run as runner
+from hpcnqs.config.user_code import UserCode
+from hpcnqs.reports import figures
 from hpcnqs.runner.session import Session
 from hpcnqs.runner.stop import Stop
+from hpcnqs.solver import run as solver
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.folder import Folder
+from hpcnqs.sweeps.tasks import tasks
 from tests import support
 
 CHAIN = ("sweep.grid.model.J=[0.8, 0.85, 0.9]", "sweep.chain=model.J")
@@ -30,7 +31,7 @@ BRIEF = ("stages=[{steps=0}]", "sector={}", "measure={samples=64, observables=[]
 
 @pytest.fixture(autouse=True)
 def _in_this_process(monkeypatch):
-    monkeypatch.setattr(runner, "forget_compiled", lambda: None)
+    monkeypatch.setattr(solver, "forget_compiled", lambda: None)
     monkeypatch.setattr(Stop, "install", lambda self: None)
 
 
@@ -115,8 +116,10 @@ def test_a_run_goes_on_in_a_sweep_that_is_renamed(chain, monkeypatch):
 
 @pytest.mark.parametrize("format_1", [False, True])
 def test_jobs_follow_a_renamed_sweep_and_not_a_copy(chain, monkeypatch, format_1):
-    batch = Batch.create(Campaign(chain), tasks(read(support.TINY, BRIEF + CHAIN), None)[1:])
-    Slot(batch, 0).write("said", phase="running")
+    batch = Batch.create(
+        Campaign(chain), tasks(read(support.TINY, BRIEF + CHAIN), None)[1:], UserCode()
+    )
+    Slot(batch, 0).write(PHASE, phase="running")
     Slot(batch, 0).file("log").touch()
     if format_1:
         frozen = {"format_version": 1, "tasks": [vars(task) for task in batch.tasks]}

@@ -5,8 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpcnqs import InputError
+from hpcnqs.calculation import compare
+from hpcnqs.calculation.assemble import assemble
+from hpcnqs.calculation.resolve import resolve
 from hpcnqs.cluster.site import read_site
-from hpcnqs.config import Config, compare, defaults, read, resolve
+from hpcnqs.config import read
+from hpcnqs.config.user_code import UserCode
 from tests import support
 
 CLEAN = support.TINY.read_text()
@@ -90,7 +94,7 @@ def test_a_users_shift_holds_in_every_default_stage():
 def test_any_value_is_either_taken_or_explained(key, value):
     with contextlib.suppress(InputError):
         config = support.config({key: value})
-        assert Config.model_validate(config.as_dict()) == config
+        assert assemble(config.as_dict(), UserCode()) == config
 
 
 @given(st.integers(2, 18), st.floats(0, 2), st.integers(0, 2), st.booleans(), st.data())
@@ -99,11 +103,11 @@ def test_the_defaults_fit_every_size_and_sector_and_are_a_fixed_point(half, J, s
     tree = {"model": {"L": 2 * half, "J": J}, "sector": {"sz": sz, "momentum": momentum}}
     config = resolve(read(tree, {"ansatz.patch": 4} if fours and half % 2 == 0 else {}))
     assert resolve(read(config.as_dict())) == config
-    assert defaults.priors(config)
+    assert config.priors()
 
 
 @pytest.mark.parametrize(
     ("J", "priors"), [(0.55, ["dimer"]), (0.67, ["marshall", "dimer"]), (0.8, ["marshall"])]
 )
 def test_both_priors_are_tried_near_the_transition(J, priors):
-    assert defaults.priors(resolve(read({"model": {"L": 6, "J": J}}))) == priors
+    assert resolve(read({"model": {"L": 6, "J": J}})).priors() == priors

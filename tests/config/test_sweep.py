@@ -2,12 +2,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcnqs import InputError, planning
+from hpcnqs import InputError
+from hpcnqs.calculation import planning
+from hpcnqs.calculation.config import Config
 from hpcnqs.cluster.estimate import estimate
 from hpcnqs.cluster.site import Site
-from hpcnqs.cluster.tasks import tasks
-from hpcnqs.config import Config, read, sweep
+from hpcnqs.config import read
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.store.campaign import Campaign
+from hpcnqs.sweeps import points as sweep
+from hpcnqs.sweeps.tasks import tasks
 
 BASE = {"model": {"L": 4, "J": 0.8}}
 
@@ -126,6 +130,8 @@ def test_each_point_is_resolved_once_and_its_groups_are_shared(monkeypatch):
 
     resolved, grouped = count(planning, "resolve"), count(Config, "full_group")
     grid = {"model.L": [8, 10], "seed": list(range(50))}
-    estimate(tasks(read(BASE | {"sweep": {"grid": grid, "chain": "model.L"}}), None), Site())
+    estimate(
+        tasks(read(BASE | {"sweep": {"grid": grid, "chain": "model.L"}}), None), Site(), UserCode()
+    )
     assert len(resolved) == 100
     assert len(grouped) < 10

@@ -6,8 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpcnqs
-from hpcnqs.physics import exact, models, observables
-from hpcnqs.physics.sector import Sector
+from hpcnqs.calculation import checks
+from hpcnqs.observables import results as observables
+from hpcnqs.spins import exact
+from hpcnqs.spins.netket_operator import UserOperator
+from hpcnqs.spins.sz_space import SzSpace
 from tests import support
 
 
@@ -49,24 +52,26 @@ def test_square_lattice_models_match_varbench(model, per_site):
 
 
 def test_a_nearly_exact_dimer_state_has_no_neel_ratio():
-    config, sector = support.config({"model.J": 0.5}), Sector(16, 0)
-    H = exact.matrix(models.hamiltonian(config.model, 0), sector)
+    config, sector = support.config({"model.J": 0.5}), SzSpace(16, 0)
+    H = config.model.hamiltonian(config.sector).matrix(sector)
     noise = 1e-4 * np.random.default_rng(0).normal(size=(sector.size, 1))
-    psi = exact.lowest_level(config, H, sector) + noise
-    bins = exact.summed(config.model, sector, psi, H, ["spin"], {})
-    assert observables.derive(config.model, bins)[0]["r_neel"]["mean"] is None
+    psi = exact.lowest_level(H, sector, checks.named_group(config)) + noise
+    spin = config.measure.observables
+    bins = observables.summed(config.model, config.sector, sector, psi, spin)
+    assert observables.derive(config.model, spin, bins)[0]["r_neel"]["mean"] is None
 
 
 def test_the_netket_operator_is_the_hamiltonian():
-    sector = Sector(16, 0)
-    H = exact.matrix(models.hamiltonian(support.config().model, 0), sector)
-    rows = support.rows_of(sector.states)
-    assert abs(H - support.hamiltonian()[rows][:, rows]).max() < 1e-14
+    config, sector = support.config(), SzSpace(16, 0)
+    ours, rows = config.model.hamiltonian(config.sector), support.rows_of(sector.states)
+    for H in (ours, UserOperator(ours.to_netket(), "H", config.model.lattice(), 0)):
+        assert abs(H.matrix(sector) - support.hamiltonian()[rows][:, rows]).max() < 1e-14
 
 
 @pytest.mark.parametrize("L", [4, 6, 10, 18])
 def test_the_dimer_product_is_an_eigenstate_at_any_size(L):
-    H = models.hamiltonian(support.config({"model.L": L}).model, 0)
+    config = support.config({"model.L": L})
+    H = config.model.hamiltonian(config.sector)
     first, second = H.bonds[H.couplings == 1].T
 
     def singlets(spins):
@@ -83,7 +88,7 @@ def test_the_dimer_product_is_an_eigenstate_at_any_size(L):
 
 @given(st.integers(2, 6), st.data())
 def test_a_sector_numbers_each_of_its_states_once(half, data):
-    sector = Sector(2 * half, data.draw(st.integers(1 - half, half - 1)))
+    sector = SzSpace(2 * half, data.draw(st.integers(1 - half, half - 1)))
     assert (sector.states.sum(axis=1) == 2 * sector.sz).all()
     assert len(np.unique(sector.states, axis=0)) == sector.size
     np.testing.assert_array_equal(sector.index(sector.states), np.arange(sector.size))

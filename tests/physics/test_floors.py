@@ -11,9 +11,14 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 import hpcnqs
-from hpcnqs import fourier, lattice, links
-from hpcnqs.config import read, resolve
-from hpcnqs.physics import bases, floors, models, orders, pauli
+from hpcnqs import fourier
+from hpcnqs.calculation.resolve import resolve
+from hpcnqs.config import read
+from hpcnqs.correlators import bases, floors, orders
+from hpcnqs.lattices.links import TREES, Links
+from hpcnqs.lattices.square import torus
+from hpcnqs.spins import pauli
+from hpcnqs.spins.sector import Sector
 from tests import support
 
 REFERENCE = support.CORRELATORS
@@ -24,10 +29,18 @@ def config(sector=None, **model):
     return resolve(read({"model": model, "sector": sector or {}}))
 
 
+def space_of(config):
+    return config.model.space(config.sector)
+
+
+def floor_of(config, *arguments, **options):
+    return floors.of_pauli(config.model, config.sector, *arguments, **options)
+
+
 def check(config, energies, dimensions=None, only=None, **options):
     for n in only or range(len(energies)):
         if energies[n] is not None:
-            floor = floors.of_pauli(config, n, **options)
+            floor = floor_of(config, n, **options)
             assert floor.energy == pytest.approx(energies[n], abs=1e-8), n
             assert dimensions is None or floor.dimension == dimensions[n]
 
@@ -60,20 +73,20 @@ def test_transverse_field_floors_and_weights(basis, every):
 def test_toric_code_floors(L, J, h):
     known = REFERENCE["toric"][f"{L}x{L}"][f"J={J},h={h}"]
     toric = functools.partial(config, name="toric-code", L=L, J=J, h=h)
-    assert models.space(toric()).size == known["dimension"]
+    assert space_of(toric()).size == known["dimension"]
     check(toric(), known["floor_all_links"], known["dimension_all_links"])
-    for tree in links.TREES:
+    for tree in TREES:
         check(toric(), known[f"floor_free_links_{tree}"], tree=tree)
     for parity, key in [
         ("even", "even_only"),
         ("odd", "odd_only"),
         ("constant-plus-odd", "constant_and_odd"),
     ]:
-        found = floors.of_pauli(toric(), 2 * L * L, parity).energy
+        found = floor_of(toric(), 2 * L * L, parity).energy
         assert found == pytest.approx(known[f"floor_all_links_{key}"], abs=1e-8)
     for label, energy in known["winding_energies"].items():
         wound = toric({"winding": [int(n) for n in label]})
-        assert floors.of_pauli(wound, 2 * L * L).energy == pytest.approx(energy, abs=1e-8)
+        assert floor_of(wound, 2 * L * L).energy == pytest.approx(energy, abs=1e-8)
         if label == known["ground_winding"]:
             check(wound, known["floor_all_links_ground_winding"])
 
@@ -106,8 +119,10 @@ def by_kronecker(model):
             for u, v in ((x + 1, y), (x, y + 1))
         ]
         return sum(string(Z, bond) for bond in bonds) - model.h * field
-    stars = sum(string(X, star) for star in links.stars(L))
-    return model.h * field - stars - sum(string(Z, each) for each in links.plaquettes(L))
+    stars = sum(string(X, star) for star in Links(extent=(L, L)).stars())
+    return (
+        model.h * field - stars - sum(string(Z, each) for each in Links(extent=(L, L)).plaquettes())
+    )
 
 
 @pytest.mark.parametrize("rotate", ["none", "x", "z"])
@@ -115,19 +130,22 @@ def by_kronecker(model):
 @pytest.mark.parametrize(("name", "L"), [("ising", 3), ("toric-code", 2)])
 def test_every_basis_holds_the_same_ground_state(name, L, basis, rotate):
     here = config(name=name, L=L, h=0.7, basis=basis, rotate=rotate)
-    model, space = here.model, models.space(here)
+    model, space = here.model, space_of(here)
     energies, vectors = np.linalg.eigh(by_kronecker(model).toarray())
-    floor = floors.of_pauli(here, model.sites)
+    floor = floor_of(here, model.sites)
     assert floor.energy == pytest.approx(energies[0], abs=1e-9)
     # From this basis, the analysis must find the weights that the physical state has in Z.
     (in_z,) = [
         e
-        for e in bases.analyse(here, floor.psi, 0)["bases"]
+        for e in bases.analyse(model, space, floor.psi, 0)["bases"]
         if (e["basis"], e["rotate"], e["space"]) == ("z", "none", "all")
     ]
     np.testing.assert_allclose(in_z["weight"], fourier.weight_by_order(vectors[:, 0]), atol=1e-9)
 
-    H, psi = pauli.hamiltonian(model), dict(zip(map(bytes, space.states), floor.psi, strict=True))
+    H, psi = (
+        model.hamiltonian(here.sector),
+        dict(zip(map(bytes, space.states), floor.psi, strict=True)),
+    )
     rows = np.argsort(-abs(floor.psi))[:5]
     diagonal, elements, targets = H.connections(jnp.asarray(space.states[rows]))
     for n, row in enumerate(rows):
@@ -139,13 +157,13 @@ def test_every_basis_holds_the_same_ground_state(name, L, basis, rotate):
 @pytest.mark.parametrize("L", [2, 3])
 def test_the_gauss_sector_and_its_moves(L):
     toric = config(name="toric-code", L=L)
-    space, every = models.space(toric), fourier.configurations(2 * L * L)
-    lawful = (every[:, links.stars(L)].prod(axis=-1) == 1).all(axis=1)
+    space, every = space_of(toric), fourier.configurations(2 * L * L)
+    lawful = (every[:, Links(extent=(L, L)).stars()].prod(axis=-1) == 1).all(axis=1)
     np.testing.assert_array_equal(space.contains(every), lawful)
     assert sorted(map(bytes, space.states)) == sorted(map(bytes, every[lawful]))
     assert space.contains(space.random(0, 50)).all()
     for winding, sectors in ((None, 1), ([0, 0], 4)):
-        sets = pauli.moves(toric.model, winding)
+        sets = toric.model.moves(Sector(winding=winding)).sets
         graph = pauli.Pauli(np.ones(len(sets)), sets & False, sets).matrix(space)
         assert connected_components(graph)[0] == sectors
     if L == 2:
@@ -161,7 +179,7 @@ def test_a_floor_at_fixed_sz_is_that_of_the_listed_correlators(order):
         support.states(5),
         hpcnqs.exact({"model": {"L": 4, "J": 0.8}, "sector": {"sz": 5}}, order=order),
     )
-    sign = 1 - 2 * (((states > 0) & lattice.prior_sites(4, "marshall")).sum(axis=1) % 2)
+    sign = 1 - 2 * (((states > 0) & torus(4).checkerboard()).sum(axis=1) % 2)
     subsets = [list(s) for n in range(order + 1) for s in itertools.combinations(range(16), n)]
     basis = scipy.linalg.orth(
         np.transpose([sign * states[:, s].prod(axis=1) * 1.0 for s in subsets])
@@ -175,7 +193,7 @@ def test_a_floor_at_fixed_sz_is_that_of_the_listed_correlators(order):
 
 def test_weights_within_a_sector_find_a_planted_order():
     for here in (config(L=4, J=0.8), config(name="toric-code", L=3)):
-        space = models.space(here)
+        space = space_of(here)
         weights = orders.weights(space, 1.0 * space.states[:, [0, 5, 9]].prod(axis=1))
         assert weights[3] > 0.5
         assert (weights.sum(), weights[4:].sum()) == pytest.approx((1, 0), abs=1e-9)

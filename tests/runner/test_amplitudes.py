@@ -8,14 +8,13 @@ import pytest
 import scipy.stats
 
 import hpcnqs
+from hpcnqs.calculation.resolve import resolve
 from hpcnqs.cli import text
-from hpcnqs.comm import Comm
-from hpcnqs.config import read, resolve
-from hpcnqs.physics import exact
-from hpcnqs.runner import trust
-from hpcnqs.runner.descent import Descent
-from hpcnqs.runner.optimise import fresh_state
-from hpcnqs.runner.problem import Problem
+from hpcnqs.config import read
+from hpcnqs.parallel.comm import Comm
+from hpcnqs.solver.optimise import fresh_state
+from hpcnqs.solver.problem import Problem
+from hpcnqs.solver.stepper import Stepper
 from hpcnqs.vmc.variance import second_moment
 from tests import support
 
@@ -37,7 +36,7 @@ RELU = {"model": {"name": "ising", "L": 4, "h": 1}, "ansatz": {"name": "single-l
 SAMPLED = {"sampling.exact": False, "sampling.samples": 64, "measure.samples": 8192}
 
 
-def prepared(config, overrides=()):
+def set_up(config, overrides=()):
     problem = Problem(resolve(read(config, overrides)), Comm())
     return problem, fresh_state(problem, "none")
 
@@ -54,12 +53,12 @@ def summed(toric):
 
 
 def test_the_summed_gradient_is_that_of_finite_differences(toric):
-    problem, state = prepared(toric)
-    summation = Descent(problem, state)._summation
+    problem, state = set_up(toric)
+    summation = Stepper(problem, state).source.at
     theta = problem.network("none").flatten(state.parameters)
     along = 1e-5 * np.random.default_rng(0).normal(size=len(theta))
     change = (summation(theta + along).energy - summation(theta - along).energy) / 2
-    assert summation.gradient(summation(theta)) @ along == pytest.approx(change, rel=1e-4)
+    assert summation(theta).gradient() @ along == pytest.approx(change, rel=1e-4)
 
 
 def test_summation_descends_to_the_doubly_wound_state(summed):
@@ -91,7 +90,7 @@ def test_sampling_finds_the_doubly_wound_state_too(toric, summed, tmp_path):
     assert run.characters == summed.characters
     energy, problem = run.results["energy"], run._problem
     psi = problem.amplitudes(run._record.state)
-    true = support.expectation(exact.matrix(problem.hamiltonian, problem.sector), psi)
+    true = support.expectation(problem.hamiltonian.matrix(problem.space), psi)
     assert abs(energy["mean"] - true) < 4 * energy["error"]
     assert true == pytest.approx(summed.results["energy"]["mean"], rel=1e-3)
 
@@ -101,31 +100,40 @@ def test_the_flip_sampler_follows_a_state_with_zeros_and_signs():
         "model": {"name": "toric-code", "L": 2, "h": 1},
         "ansatz": {"order": 1, "parity": "odd"},
     }
-    problem, state = prepared(config)
+    problem, state = set_up(config)
     state.parameters = jax.tree.map(np.ones_like, state.parameters)  # ψ ∝ Σσ
-    density, count = abs(problem.sector.states.sum(axis=1)), 20_000
+    density, count = abs(problem.space.states.sum(axis=1)), 20_000
     chains = np.ones((count, 8), np.int8)  # all in one winding sector
     spins, _ = problem.sampler(state, count).advance(
-        problem.bound(state), chains, jax.random.key(0), 20
+        problem.prepared(state), chains, jax.random.key(0), 20
     )
-    counts = np.bincount(problem.sector.shift(spins < 0), minlength=32)
+    counts = np.bincount(problem.space.shift(spins < 0), minlength=32)
     assert counts[density == 0].sum() == 0 < (density == 0).sum()
     expected = count * density / density.sum()
     assert scipy.stats.chisquare(counts[density > 0], expected[density > 0]).pvalue > 1e-3
 
 
 def test_the_second_moment_is_exact_with_zeros_and_tiny_amplitudes():
-    problem, state = prepared(RELU, {"model.L": 3})
+    problem, state = set_up(RELU, {"model.L": 3})
     state.parameters |= {"kernel": np.ones((1, 9)), "bias": np.array([[1.001]])}
-    psi, bound, wave = problem.amplitudes(state).real, problem.bound(state), problem.wave(state)
-    states, choices = jax.numpy.asarray(problem.sector.states), (np.arange(20) + 0.5) / 20
+    psi, prepared, wave_function = (
+        problem.amplitudes(state).real,
+        problem.prepared(state),
+        problem.wave_function(state),
+    )
+    states, choices = jax.numpy.asarray(problem.space.states), (np.arange(20) + 0.5) / 20
     estimate = jax.jit(
         lambda u: second_moment(
-            wave, problem.hamiltonian, bound, states, wave(bound, states).log_psi, u
+            wave_function,
+            problem.hamiltonian,
+            prepared,
+            states,
+            wave_function(prepared, states).log_psi,
+            u,
         )
     )
     found = np.mean([estimate(np.full(512, u)) for u in choices], axis=0)
-    H_psi = exact.matrix(problem.hamiltonian, problem.sector) @ psi
+    H_psi = problem.hamiltonian.matrix(problem.space) @ psi
     assert psi**2 @ found == pytest.approx(H_psi @ H_psi, rel=1e-10)
     assert (H_psi**2)[psi > 1e-3].sum() < 0.99 * H_psi @ H_psi
 
@@ -140,9 +148,9 @@ def test_relu_gives_17_states_and_their_true_variance(tmp_path, changes):
 
 
 def test_descent_finds_relus_best_ratio_from_a_worse_one():
-    problem, state = prepared(RELU)
+    problem, state = set_up(RELU)
     state.parameters["bias"] = state.parameters["bias"] + 0.04
-    descent = Descent(problem, state)
+    descent = Stepper(problem, state)
     energies = [descent.attempt()[1]["energy"] for _ in range(25)]
     assert energies[0] > energies[-1] == pytest.approx(-28 - 4 * 2**0.5, abs=1e-6)
 
@@ -164,7 +172,7 @@ def test_netket_finds_the_same_energy(summed):
 
 
 def test_fourier_of_a_toric_state_rebuilds_it_from_its_largest_coefficients(summed):
-    found, space = summed.fourier(top=1024), summed._problem.sector
+    found, space = summed.fourier(top=1024), summed._problem.space
     rebuilt = sum(c["real"] * space.states[:, c["spins"]].prod(axis=1) for c in found["largest"])
     psi = np.exp(summed.log_psi(space.states)).real
     assert abs(rebuilt @ psi) == pytest.approx(np.linalg.norm(psi) * 1024**0.5)
@@ -196,12 +204,12 @@ def test_relu_samples_a_lattice_too_large_to_sum(tmp_path):
 
 
 def test_a_run_far_from_its_floor_or_without_one_says_so():
-    energy = {"mean": -10.0, "error": 0.0}
+    energy = {"energy": {"mean": -10.0, "error": 0.0}}
     named = ["ansatz.name=correlator"]
     small, large = (resolve(read({"model": {"name": "ising", "L": L}}, named)) for L in (4, 7))
-    assert "above its floor" in trust._truncation(small, energy, {"mean": -12.0})[0]
-    assert trust._truncation(small, energy, {"mean": -10.05}) == []
-    assert "cannot hold an ordered state" in trust._truncation(large, energy, None)[0]
+    assert "above its floor" in small.ansatz.doubts(small, energy | {"floor": {"mean": -12.0}})[0]
+    assert small.ansatz.doubts(small, energy | {"floor": {"mean": -10.05}}) == []
+    assert "cannot hold an ordered state" in large.ansatz.doubts(large, energy)[0]
 
 
 def test_defaults_keep_a_networks_parity_and_suit_the_size():

@@ -6,9 +6,8 @@ import jax
 import numpy as np
 import pytest
 
-from hpcnqs import device
-from hpcnqs.runner import machine
-from hpcnqs.runner.stepper import Stepper
+from hpcnqs.parallel import device, machine
+from hpcnqs.solver.stepper import Stepper
 from tests import support
 
 
@@ -24,7 +23,7 @@ def as_on(monkeypatch, kind, gigabytes=1):
         ({"sampling.exact": True, "sector.sz": 4}, {}),
     ],
 )
-def test_one_compiled_step_equals_the_phases(monkeypatch, changes, characters):
+def test_a_step_on_a_gpu_equals_one_on_a_cpu(monkeypatch, changes, characters):
     states = []
     for kind in ("cpu", "gpu"):
         as_on(monkeypatch, kind)
@@ -33,15 +32,22 @@ def test_one_compiled_step_equals_the_phases(monkeypatch, changes, characters):
         assert all(stepper.attempt()[0] for _ in range(2))
         states.append(state)
     np.testing.assert_array_equal(*(state.chains for state in states))
-    np.testing.assert_allclose(*(state.phi for state in states), rtol=0, atol=1e-8)
+    np.testing.assert_allclose(*(state.optimiser["phi"] for state in states), rtol=0, atol=1e-8)
 
 
 def test_the_step_lowers_for_cuda_with_no_call_to_the_host_and_no_tf32(monkeypatch):
     as_on(monkeypatch, "gpu")
     changes = {"model.L": 6, "precision": "float32"}
     problem, state = support.problem_and_state(changes, {"rotation": "1"})
-    given = problem.bound(state), state.phi, state.phi, state.chains, jax.random.key(0), 0.1
-    traced = Stepper(problem, state)._whole.trace(*given)
+    stepper = Stepper(problem, state)
+    theta = stepper.network.flatten(state.parameters)
+    stepper.source.prepare(theta)
+
+    def on_the_device(chains, key):
+        _, here = stepper.source.draw(theta, chains, key)
+        return here.fit(here.forces(10.0) - here.move(theta), 1e-3)
+
+    traced = jax.jit(on_the_device).trace(state.chains, jax.random.key(0))
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "callback" not in program
     products = re.findall(r"stablehlo\.dot_general.*xf32>", program)

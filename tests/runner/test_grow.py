@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import hpcnqs
-from hpcnqs.runner import symmetrise
+from hpcnqs.solver import symmetrise
 from tests import support
 
 

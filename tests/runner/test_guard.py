@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpcnqs
-from hpcnqs.physics.operators import netket
-from hpcnqs.runner import guard
-from hpcnqs.runner.own import Own
-from hpcnqs.runner.stepper import Stepper
+from hpcnqs.optimisers.schedule import Schedule
+from hpcnqs.solver import guard
+from hpcnqs.solver.stepper import Stepper
+from hpcnqs.spins.operators import netket
 from hpcnqs.store.records import Level
-from hpcnqs.vmc import srt
+from hpcnqs.vmc import sampled
 from tests import support
 
 STEPS = 60
@@ -37,7 +37,7 @@ def tangent(before, after):
 def test_the_distance_is_the_tangent_of_the_angle_whatever_the_norm(seed, log_norm):
     before, change = np.random.default_rng(seed).normal(size=(2, 20, 2)) @ [1, 1j]
     p = np.exp(2 * before.real) / np.exp(2 * before.real).sum()
-    found = srt.distance(p, before, before + change + log_norm)
+    found = sampled.tangent(p, before, before + change + log_norm)
     assert found == pytest.approx(tangent(np.exp(before), np.exp(before + change)))
 
 
@@ -45,8 +45,7 @@ def test_the_distance_is_the_tangent_of_the_angle_whatever_the_norm(seed, log_no
 def test_a_first_step_from_weights_near_zero_goes_no_further_than_forecast(cap):
     changes = CHANGES | {"ansatz.name": "custom", "optimizer.max_step": cap}
     changes |= {"optimizer.rate": 0.05, "optimizer.shift": 1e-4}
-    own = Own(module=netket().models.RBM(alpha=1))
-    problem, state = support.problem_and_state(changes, own=own)
+    problem, state = support.problem_and_state(changes, ansatz=netket().models.RBM(alpha=1))
     state.parameters = problem.initial_parameters()
     before = problem.amplitudes(state)
     _, row = Stepper(problem, state).attempt()
@@ -110,6 +109,15 @@ def test_a_run_does_not_end_on_a_ruined_state(tmp_path, monkeypatch, healthy, at
     run = run_with_mishap(monkeypatch, tmp_path, at, damage=damage)
     assert len(retreats(run)) == 1
     assert energy(run) < healthy + 0.1
+
+
+def test_a_run_does_not_end_uphill_of_a_slow_drift(tmp_path, monkeypatch):
+    """From step 100 the rate is negative, and so small that each rise passes as noise."""
+    monkeypatch.setattr(Schedule, "at", lambda _, step: 0.02 if step < 100 else -2e-4)
+    run = support.run(tmp_path, CHANGES | {"stages": [{"steps": 200}]})
+    (note,), history = retreats(run), run.history["energy"]
+    assert note.startswith("step 200")
+    assert energy(run) < np.median(history[-20:]) - 0.01
 
 
 @given(st.floats(1e-9, 1e9), st.floats(-1e3, 1e3))

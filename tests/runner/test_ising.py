@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpcnqs
-from hpcnqs.config import defaults, read, resolve
-from hpcnqs.physics import models, pauli
+from hpcnqs.calculation.resolve import resolve
+from hpcnqs.config import read
 
 
 @functools.cache
@@ -73,9 +73,9 @@ def test_the_fields_sign_changes_no_sampled_energy(tmp_path, name):
 def test_the_prior_makes_every_flip_lower_the_energy(J, h, basis, rotate, L):
     model = {"name": "ising", "L": L, "J": J, "h": h, "basis": basis, "rotate": rotate}
     config = resolve(read({"model": model | {"boundary": "open"}}))
-    (prior,), space = defaults.priors(config), models.space(config)
-    sign = (-1) ** ((space.states > 0) & models.prior_sites(config.model, prior)).sum(axis=1)
-    H = sign[:, None] * pauli.hamiltonian(config.model).matrix(space).toarray() * sign
+    (prior,), space = config.priors(), config.model.space(config.sector)
+    sign = (-1) ** ((space.states > 0) & config.model.prior_mask(prior)).sum(axis=1)
+    H = sign[:, None] * config.model.hamiltonian(config.sector).matrix(space).toarray() * sign
     assert (np.triu(H, 1) <= 0).all()
 
 

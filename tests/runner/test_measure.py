@@ -1,31 +1,35 @@
 """Error bars, and the reasons given for not trusting them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import hpcnqs
-from hpcnqs.physics import observables
-from hpcnqs.runner import measure, trust
+from hpcnqs.observables import results as observables
 from hpcnqs.runner.session import Session
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
+from hpcnqs.solver import measure, trust
 from hpcnqs.store.folder import Folder
 from hpcnqs.vmc.sampler import Sampler
 from tests import support
 
 
 def test_about_68_percent_of_error_bars_cover_the_summed_energy(undisturbed):
-    changes = {"measure.observables": [], "checkpoint.every_seconds": 1e6}
+    changes = {"measure.observables": []}
     problem, _ = support.problem_and_state(changes)
     record, folder = Folder(undisturbed).newest()[0], Folder(undisturbed / "unused")
     psi = np.exp(support.log_psi(problem, record.state, support.states()))
     exact, deviations = support.expectation(support.hamiltonian(), psi), []
-    sampling = measure._Sampling(Session(problem, record, folder, Watcher(), Stop()))
+    never = SimpleNamespace(every_seconds=np.inf)
+    session = Session(never, problem.comm, record, folder, Watcher(), Stop())
+    sampling = measure._Sampling(problem, session)
     for seed in range(300):
         problem.config = problem.config.model_copy(update={"seed": seed})
         sampling.data = measure._empty(measure._chains(problem.config, record.state.chains))
         sampling.complete()
-        energy = observables.derive(problem.config.model, sampling.data.bins)[0]["energy"]
+        energy = observables.derive(problem.config.model, [], sampling.data.bins)[0]["energy"]
         deviations.append((energy["mean"] - exact) / energy["error"])
     assert np.mean(np.abs(deviations) < 1) == pytest.approx(0.68, abs=0.07)
     assert abs(np.mean(deviations)) < 0.2
@@ -42,8 +46,8 @@ def test_a_full_summation_has_no_error(tmp_path):
 def test_frozen_chains_are_run_longer_and_reported_if_that_fails(finished, monkeypatch, curable):
     advance = Sampler.advance
 
-    def sticky(self, bound, chains, key, sweeps):
-        moved, accepted = advance(self, bound, chains, key, 1)
+    def sticky(self, prepared, chains, key, sweeps):
+        moved, accepted = advance(self, prepared, chains, key, 1)
         stuck = (np.arange(len(chains)) < 8) & (sweeps < 3 or not curable)
         return np.where(stuck[:, None], chains, moved), np.where(stuck, 0, accepted)
 
@@ -63,7 +67,12 @@ def sound(undisturbed):
     results = {"energy_per_site": {"mean": -0.46, "error": 1e-4}}
     results["energy"] = {"mean": -7.4, "error": 1e-3}
     results["total_spin_squared"] = {"mean": 0.1, "error": 0.01}
-    return support.config({"sector": {}}), record.state, record.measurement, results
+    return (
+        support.config({"sector": {}, "measure.observables": ["total-spin"]}),
+        record.state,
+        record.measurement,
+        results,
+    )
 
 
 def falling(state, data, results):

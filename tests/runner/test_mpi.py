@@ -16,7 +16,7 @@ from tests import support
 pytestmark = pytest.mark.mpi
 
 FAILING_ON_RANK_1 = """
-from hpcnqs import comm
+from hpcnqs.parallel import comm
 from hpcnqs.cli.main import main
 if comm.world().rank == 1:
     from hpcnqs.vmc.sampler import Sampler
@@ -30,7 +30,7 @@ from tests.runner.test_python import run_own
 run_own(sys.argv[1])
 """
 AS_ON_A_GPU = """
-from hpcnqs import device
+from hpcnqs.parallel import device
 from hpcnqs.cli.main import main
 device.on_cpu = lambda: False
 main()
@@ -185,7 +185,7 @@ def test_doctor_shows_each_rank_with_its_own_gpu():
 
 @pytest.mark.slow
 def test_a_real_wave_function_is_shared_too(tmp_path, monkeypatch):
-    monkeypatch.setattr("hpcnqs.runner.symmetrise._REAL", 0)  # four steps leave it far from real
+    monkeypatch.setattr("hpcnqs.solver.symmetrise._REAL", 0)  # four steps leave it far from real
     real = "symmetry=['rotation', 'conjugation']"
     common = ["measure.observables=[]", f"stages=[{{steps=4}}, {{steps=0, {real}}}]"]
     assert "conjugation" in support.run(tmp_path / "source", common).characters

@@ -5,7 +5,7 @@ import importlib
 import pytest
 
 import hpcnqs
-from hpcnqs.physics.operators import netket
+from hpcnqs.spins.operators import netket
 
 nk = netket()
 experimental = importlib.import_module("netket.experimental.models")

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import hpcnqs
-from hpcnqs.runner.stepper import Stepper
+from hpcnqs.optimisers.spring import Spring
+from hpcnqs.solver.stepper import Stepper
 from hpcnqs.vmc.characters import sector_weights
-from hpcnqs.vmc.step import Step
 from tests import support
 
 TRANSLATED = {"stages.1.symmetry": ["translation", "rotation"]}
@@ -26,13 +26,13 @@ class Uniform(nn.Module):
 def test_a_step_that_is_not_finite_is_skipped_and_repeated_failure_ends_the_run(
     tmp_path, monkeypatch
 ):
-    step, calls = Step.__call__, iter(range(99))
+    update, calls = Spring.update, iter(range(99))
 
-    def failing(self, bound, spins, theta, *rest):
-        call = next(calls)
-        return step(self, bound, spins, theta * np.nan if call == 1 or call > 3 else theta, *rest)
+    def failing(*arguments):
+        call, found = next(calls), update(*arguments)
+        return found._replace(theta=found.theta * np.nan) if call == 1 or call > 3 else found
 
-    monkeypatch.setattr(Step, "__call__", failing)
+    monkeypatch.setattr(Spring, "update", failing)
     with pytest.raises(hpcnqs.RunError, match="step 3 failed 5 times: the update is not finite"):
         support.run(tmp_path)
     run = hpcnqs.load(tmp_path)
@@ -80,14 +80,14 @@ def test_an_untrained_state_chooses_no_character(tmp_path):
 
 def test_sector_weights_are_those_of_the_full_state():
     problem, state = support.problem_and_state({"sampling.power": 1.0}, prior="dimer")
-    network, bound, group = problem.network("dimer"), problem.bound(state), problem.group({})
+    network, prepared, group = problem.network("dimer"), problem.prepared(state), problem.group({})
     names = ["1", "i", "-1", "-i"]
-    Psi = np.exp(network.evaluate(bound, support.states()))
+    Psi = np.exp(network.evaluate(prepared, support.states()))
     drawn = np.random.default_rng(0).choice(
         support.states(), (4, 2000), p=abs(Psi) / abs(Psi).sum()
     )
     larger = [problem.group({"rotation": name}) for name in names]
-    found = sector_weights(lambda s: network.evaluate(bound, s), drawn, group, larger, 1.0, 32)
+    found = sector_weights(lambda s: network.evaluate(prepared, s), drawn, group, larger, 1.0, 32)
     for name, (mean, error) in zip(names, found, strict=True):
         state.characters = {"rotation": name}
         part = np.exp(support.log_psi(problem, state, support.states())) / 4
@@ -102,7 +102,7 @@ def test_threads_and_chunks_change_only_round_off():
         )
         problem.comm.threads = threads
         assert Stepper(problem, state).attempt()[0]
-        updates.append(state.phi)
+        updates.append(state.optimiser["phi"])
     np.testing.assert_allclose(*updates, rtol=0, atol=1e-9)
 
 

@@ -11,23 +11,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpcnqs
-from hpcnqs import lattice
-from hpcnqs.ansatz.user_module import as_linen
-from hpcnqs.comm import Comm
-from hpcnqs.config import read
-from hpcnqs.physics import exact, terms
-from hpcnqs.physics.bipartition import bipartition
-from hpcnqs.physics.operators import netket
-from hpcnqs.physics.sector import Sector
-from hpcnqs.physics.user_operator import NetKetOperator, UserOperator
-from hpcnqs.runner.own import Own
-from hpcnqs.runner.problem import Problem
+from hpcnqs.lattices.bipartition import bipartition
+from hpcnqs.lattices.square import torus
+from hpcnqs.parallel.comm import Comm
+from hpcnqs.solver.problem import Problem
+from hpcnqs.spins import probing
+from hpcnqs.spins.netket_operator import NetKetOperator, UserOperator
+from hpcnqs.spins.operators import netket
+from hpcnqs.spins.sz_space import SzSpace
 from hpcnqs.store.folder import Folder
+from hpcnqs.vmc.flax_module import as_linen
 from tests import support
 
 nk = netket()
 SPINS, SQUARE = nk.hilbert.Spin(0.5, 16), nk.graph.Square(4)
-EVEN = np.flatnonzero(lattice.prior_sites(4, "marshall")).tolist()
+EVEN = np.flatnonzero(torus(4).checkerboard()).tolist()
 SPACES = {
     "inverted": nk.hilbert.Spin(0.5, 16, inverted_ordering=True),
     "qubits": nk.hilbert.Qubit(16),
@@ -78,8 +76,7 @@ def j1_j2(J, sign_rule):
 
 
 def problem(H, overrides=()):
-    own = Own(H, Jastrow())
-    return Problem(own.plan(read(SHORT, overrides), None).config, Comm(), own)
+    return Problem(support.config(overrides, SHORT, model=H, ansatz=Jastrow()), Comm())
 
 
 def sign_rule(H, named=None):
@@ -185,10 +182,10 @@ def test_every_space_gives_the_triplet_in_a_field(name):
     hilbert = SPACES[name]
     bond = np.array([[1, 0, 0, 0], [0, -1, 2, 0], [0, 2, -1, 0], [0, 0, 0, 1]]) / 4
     H = nk.operator.LocalOperator(hilbert, [bond] * 32, SQUARE.edges()) - 0.5 * sz(hilbert)
-    operator = UserOperator(H, "H", 4, 1)
-    energy = scipy.sparse.linalg.eigsh(exact.matrix(operator, Sector(16, 1)), 1, which="SA")[0]
+    operator = UserOperator(H, "H", torus(4), 1)
+    energy = scipy.sparse.linalg.eigsh(operator.matrix(SzSpace(16, 1)), 1, which="SA")[0]
     assert energy[0] == pytest.approx(-11.14988, abs=1e-5)
-    usual = UserOperator(heisenberg() - 0.5 * sz(SPINS), "H", 4, 1)
+    usual = UserOperator(heisenberg() - 0.5 * sz(SPINS), "H", torus(4), 1)
     np.testing.assert_allclose(operator._reference, usual._reference)
 
 
@@ -252,7 +249,7 @@ def test_scaling_the_hamiltonian_scales_the_energies_and_nothing_else(tmp_path):
 
 def test_the_unit_of_energy_follows_the_largest_term_and_no_constant():
     def coupling(H):
-        return terms.coupling(NetKetOperator(H, "H"))
+        return probing.coupling(NetKetOperator(H, "H"))
 
     assert coupling(xxz(0.25, 0.25)) == coupling(heisenberg() + 1000 + 50 * sz(SPINS)) == 1
     assert 30 < coupling(xxz(0.25, 25)) < 100
@@ -265,11 +262,13 @@ def test_the_unit_of_energy_follows_the_largest_term_and_no_constant():
 
 def test_the_moves_are_the_hamiltonians_own_and_reach_every_site():
     def moves(H):
-        return {tuple(site for site in each if site < 16) for each in problem(H).moves().sets}
+        config = problem(H).config
+        sets = config.model.moves(config.sector).sets
+        return {tuple(site for site in each if site < 16) for each in sets}
 
     far = {tuple(sorted((i, (i + 7) % 16))) for i in range(16)}
     assert moves(xxz(1, 1, far)) == far
-    nearest, dimers = set(map(tuple, np.sort(lattice.nearest_bonds(4)))), {(0, 10), (3, 9)}
+    nearest, dimers = set(map(tuple, np.sort(torus(4).bonds()))), {(0, 10), (3, 9)}
     assert moves(xxz(1, 1, dimers)) == nearest | dimers
     up, down = nk.operator.spin.sigmap, nk.operator.spin.sigmam
     ring = up(SPINS, 0) @ down(SPINS, 1) @ up(SPINS, 5) @ down(SPINS, 4)
@@ -280,12 +279,12 @@ def test_chains_with_moves_of_four_spins_follow_the_state(tmp_path):
     up, down = nk.operator.spin.sigmap, nk.operator.spin.sigmam
     rings = [
         up(SPINS, a) @ down(SPINS, b) @ up(SPINS, c) @ down(SPINS, d)
-        for a, b, c, d in lattice.plaquettes(4).tolist()
+        for a, b, c, d in torus(4).plaquettes().tolist()
     ]
     H = heisenberg() + sum(ring + ring.H for ring in rings)
     done = run(tmp_path, H, {"sector.sz": 4, "stages.0.steps": 0, "measure.samples": 8192})
-    sector = Sector(16, 4)
-    matrix = exact.matrix(UserOperator(H, "H", 4, 4), sector)
+    sector = SzSpace(16, 4)
+    matrix = UserOperator(H, "H", torus(4), 4).matrix(sector)
     expected, found = support.expectation(matrix, np.exp(done.log_psi(sector.states))), done.results
     assert abs(found["energy"]["mean"] - expected) < 4 * found["energy"]["error"]
 

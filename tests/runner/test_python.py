@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import hpcnqs
-from hpcnqs.physics.operators import netket
+from hpcnqs.spins.operators import netket
 from tests import support
 
 OWN = {"model": {"L": 4}, "stages.0.steps": 0, "measure.observables": []}

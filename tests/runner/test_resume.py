@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import hpcnqs
-from hpcnqs import launcher
+from hpcnqs.parallel import launcher
 from hpcnqs.store import files
 from hpcnqs.store.folder import Folder
 from tests import support
@@ -61,9 +61,9 @@ def test_checkpoints_of_every_phase_resume_to_the_same_bits(tmp_path, monkeypatc
     saved, write = [], files.write
 
     def keeping(path, tree):
-        seal = write(path, tree)
+        checksum = write(path, tree)
         saved.append((path.name, path.read_bytes()))
-        return seal
+        return checksum
 
     with monkeypatch.context() as patch:
         patch.setattr(files, "write", keeping)

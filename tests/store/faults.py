@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from hpcnqs import retry
+from hpcnqs.store import retry
 
 BY_PATH = ("stat", "lstat", "listdir", "scandir", "mkdir", "open", "replace", "unlink")
 
@@ -99,7 +99,9 @@ def _path_of(descriptor):
 def _place():
     """Down from the runner's own call, since all its saves are alike below that."""
     frame, lines = sys._getframe(), []
-    while frame and not (lines and frame.f_globals["__name__"].startswith("hpcnqs.runner")):
+    while frame and not (
+        lines and frame.f_globals["__name__"].startswith(("hpcnqs.runner", "hpcnqs.solver"))
+    ):
         if frame.f_globals["__name__"].startswith("hpcnqs"):
             lines.append((frame.f_code.co_name, frame.f_lineno))
         frame = frame.f_back

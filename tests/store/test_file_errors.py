@@ -12,8 +12,9 @@ import pytest
 
 import hpcnqs
 from hpcnqs.config import read
-from hpcnqs.runner import descent, execute, machine
-from hpcnqs.runner.problem import Problem
+from hpcnqs.parallel import machine
+from hpcnqs.runner import descent, execute
+from hpcnqs.solver.problem import Problem
 from hpcnqs.store import files
 from hpcnqs.store.digest import as_json
 from hpcnqs.store.folder import Folder
@@ -101,9 +102,9 @@ def fail_each_call_of_a_run(stored, start, root, monkeypatch, lasting, every_cal
     expected, steps, write = support.numbers(stored / "undisturbed"), [], files.write
 
     def noting(path, tree):
-        seal = write(path, tree)
+        checksum = write(path, tree)
         steps.append(tree["state"]["step"])
-        return seal
+        return checksum
 
     def disturbed(failing):
         folder = root / str(failing)

@@ -7,7 +7,7 @@ import pytest
 
 import hpcnqs
 from hpcnqs.cluster.status import status
-from hpcnqs.results.collect import collect
+from hpcnqs.reports.collect import collect
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 from tests import support

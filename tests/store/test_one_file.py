@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import hpcnqs
-from hpcnqs import planning
+from hpcnqs.calculation import planning
 from hpcnqs.config import read
 from hpcnqs.store import files
 from hpcnqs.store.folder import Folder

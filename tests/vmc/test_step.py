@@ -1,5 +1,7 @@
 """One update against independent forms of stochastic reconfiguration."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,28 +10,35 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hpcnqs.ansatz.projection import PhysicalState
-from hpcnqs.comm import Comm
-from hpcnqs.config.schema import Schedule
-from hpcnqs.physics.operators import netket
-from hpcnqs.runner.stepper import Stepper
-from hpcnqs.vmc import gram, srt
-from hpcnqs.vmc.shard import Shard
-from hpcnqs.vmc.step import Step, local_energies
+from hpcnqs.optimisers import spring as spring_module
+from hpcnqs.optimisers.schedule import Schedule
+from hpcnqs.optimisers.spring import Momentum
+from hpcnqs.parallel import gram
+from hpcnqs.parallel.comm import Comm
+from hpcnqs.parallel.shard import Shard
+from hpcnqs.solver.stepper import Stepper
+from hpcnqs.spins.operators import netket
+from hpcnqs.vmc.least_squares import solve
+from hpcnqs.vmc.local import local_energies
+from hpcnqs.vmc.wave_function import as_module
+from hpcnqs.vmc.weighted import forces
 from tests import support
 
 PLAIN = {"optimizer.clip": 0, "optimizer.max_step": 0, "optimizer.momentum": 0, "sampling.power": 2}
 RATE, SHIFT = 0.02, 1e-3
 
 
+def in_flax(network, leaves, spins):
+    marshall = 1j * np.pi * ((spins > 0) & network.prior_mask).sum(axis=-1)
+    return network.backend.apply(leaves, spins) + marshall
+
+
 def one_update(problem, state, phi=None, **changes):
-    wave, shard = problem.wave(state), Shard(Comm(), len(state.chains))
-    settings = problem.config.optimizer.model_copy(update=changes)
-    theta = wave.network.flatten(state.parameters)
-    update, summary = Step(wave, problem.hamiltonian, settings, shard)(
-        problem.bound(state), state.chains, theta, 0 * theta if phi is None else phi, RATE
-    )
-    return np.asarray(update.theta) - theta, summary
+    stepper, spring = Stepper(problem, state), problem.config.optimizer.model_copy(update=changes)
+    theta = stepper.network.flatten(state.parameters)
+    here = stepper.source.on(theta, state.chains)
+    update = spring.update(spring.init(theta) if phi is None else Momentum(phi), here, 0, 1.0)
+    return update.theta - theta, here.figures
 
 
 def images(spins, projected):
@@ -44,10 +53,13 @@ def images(spins, projected):
 def dense_parts(problem, state, spins):
     """Ψ of each image, E_L from the matrix, and O from finite differences."""
     network, projected = problem.network(state.prior), bool(state.characters)
-    theta, log_network = network.flatten(state.parameters), jax.jit(network.apply)
+    theta, log_network = (
+        network.flatten(state.parameters),
+        jax.jit(functools.partial(in_flax, network)),
+    )
 
     def terms(theta, spins):
-        leaves = network._split(theta)
+        leaves = network.backend.layout.leaves(theta)
         return np.exp([log_network(leaves, image) for image in images(spins, projected)])
 
     psi = terms(theta, support.states()).sum(axis=0)
@@ -85,7 +97,8 @@ def test_update_is_dense_sr(characters, power):
     assert summary["effective_fraction"] == pytest.approx(w.mean() ** 2 / (w**2).mean())
 
 
-def test_momentum_is_spring_and_the_cap_bounds_the_length():
+def test_momentum_is_spring_and_the_cap_bounds_the_length(monkeypatch):
+    monkeypatch.setattr(spring_module, "_NONLINEAR", np.inf)  # test_guard has that check
     problem, state = support.problem_and_state(PLAIN)
     _, E, O = dense_parts(problem, state, state.chains)
     phi = np.random.default_rng(0).normal(size=O.shape[1])
@@ -99,11 +112,11 @@ def test_momentum_is_spring_and_the_cap_bounds_the_length():
 def test_update_and_local_energies_are_netkets():
     nk = netket()
     problem, state = support.problem_and_state(PLAIN)
-    wave, H = problem.wave(state), problem.hamiltonian.to_netket()
-    network = wave.network
+    wave_function, H = problem.wave_function(state), problem.hamiltonian.to_netket()
+    network = wave_function.network
     theirs = nk.vqs.MCState(
         nk.sampler.ExactSampler(H.hilbert),
-        PhysicalState(network.module, tuple(network.prior_sites), wave.group, network.dtype, 0, ()),
+        as_module(wave_function, 0),
         variables={"params": {"network": state.parameters}},
         n_samples=25,
         sampler_seed=0,
@@ -115,7 +128,9 @@ def test_update_and_local_energies_are_netkets():
     state.chains = np.asarray(theirs.samples, np.int8).reshape(25, 16)
     assert_close(one_update(problem, state)[0], -RATE * network.flatten(direction["network"]))
     spins = jnp.asarray(state.chains)
-    ours = local_energies(wave, problem.hamiltonian, problem.bound(state), spins).energies
+    ours = local_energies(
+        wave_function, problem.hamiltonian, problem.prepared(state), spins
+    ).energies
     assert_close(ours, np.asarray(theirs.local_estimators(H).data).ravel(), 1e-12)
 
 
@@ -126,7 +141,7 @@ def test_full_summation_is_sr_with_the_exact_distribution():
     theta, turned = network.flatten(state.parameters), images(support.states(4), True)
 
     def psi(theta):
-        return jnp.exp(network.apply(network._split(theta), turned)).sum(axis=0)
+        return jnp.exp(in_flax(network, network.backend.layout.leaves(theta), turned)).sum(axis=0)
 
     values, O = np.asarray(jax.jit(psi)(theta)), np.asarray(jax.jit(jax.jacfwd(psi))(theta))
     p, E = abs(values) ** 2 / np.vdot(values, values).real, H @ values / values
@@ -134,6 +149,22 @@ def test_full_summation_is_sr_with_the_exact_distribution():
     assert applied
     assert (row["energy"], row["energy_error"]) == pytest.approx((p @ E.real, 0), abs=1e-10)
     assert_close(network.flatten(state.parameters) - theta, dense_sr(p, E, O / values[:, None])[0])
+
+
+@pytest.mark.parametrize(
+    ("momentum", "characters"), [([0, 0], {"rotation": "i"}), ([1, 2], {}), ([0, 1], {})]
+)
+def test_full_summation_over_orbits_keeps_complex_characters(momentum, characters):
+    sector = {"sz": 15, "momentum": momentum}
+    changes = {"model.L": 6, "sampling.exact": True, "sector": sector}
+    problem, state = support.problem_and_state(changes, characters)
+    psi, H = problem.amplitudes(state), problem.hamiltonian.matrix(problem.space)
+    energy, (row,) = (
+        support.expectation(H, psi),
+        Stepper(problem, state).survey(state.parameters, state.chains, 1),
+    )
+    assert row["energy"] == pytest.approx(energy, abs=1e-10)
+    assert row["variance"] == pytest.approx(support.expectation(H @ H, psi) - energy**2, abs=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +191,7 @@ def test_products_are_in_float32_only_where_the_shift_hides_their_round_off(shif
     O = (random.normal(size=(100, 2, 5)) @ random.normal(size=(5, 1001)) + 30).astype(np.float32)
     mean = np.tensordot(p, O, 1)
     X = (np.sqrt(p)[:, None, None] * (O - mean)).reshape(200, -1)
-    found = gram.Gram(shard, 2, shift)(gram.Rows(np.split(O, shard.parts), mean, p))
+    found = gram.Gram(shard)(gram.Rows(np.split(O, shard.parts), mean, p), shift)
     error = np.linalg.norm(found - X @ X.T, 2)
     assert error < shift / 10
     assert (error > 1e-9) == in_float32
@@ -168,7 +199,7 @@ def test_products_are_in_float32_only_where_the_shift_hides_their_round_off(shif
 
 def test_a_failed_factorisation_raises_the_shift():
     matrix = np.diag([1.0, -0.05])
-    solution, shift = srt.solve(jnp.asarray(matrix), jnp.ones(2), 1e-4, Comm())
+    solution, shift = solve(jnp.asarray(matrix), jnp.ones(2), 1e-4, Comm())
     assert shift == pytest.approx(0.1)
     np.testing.assert_allclose((matrix + 0.1 * np.eye(2)) @ solution, 1)
 
@@ -177,7 +208,7 @@ def test_a_failed_factorisation_raises_the_shift():
 def test_clipping_bounds_an_outlier_and_keeps_the_force_centred(outlier, where):
     energies, p = np.random.default_rng(0).normal(size=100) + 0j, np.full(100, 0.01)
     energies[where] = outlier
-    clipped, plain = (np.asarray(srt.force(energies, p, clip)) for clip in (5, 0))
+    clipped, plain = (np.asarray(forces(energies, p, clip)) for clip in (5, 0))
     assert abs(clipped).max() < 0.12 * abs(plain).max()
     assert abs(clipped.sum()) < 1e-9 * abs(clipped).max()
 
@@ -186,8 +217,8 @@ def test_clipping_bounds_an_outlier_and_keeps_the_force_centred(outlier, where):
     ("name", "halfway"), [("cosine", 0.5), ("linear", 0.5), ("exponential", 0.3)]
 )
 def test_schedules_warm_up_then_run_from_start_to_end(name, halfway):
-    rate = srt.schedule(Schedule(schedule=name, start=0.9, end=0.1, steps=100, warmup=9))
-    found = [float(rate(step)) for step in (0, 50, 100, 500)]
+    rate = Schedule(schedule=name, start=0.9, end=0.1, steps=100, warmup=9)
+    found = [rate.at(step) for step in (0, 50, 100, 500)]
     assert found == pytest.approx([0.09, halfway, 0.1, 0.1], rel=1e-5)
 
 
@@ -197,7 +228,7 @@ def test_a_real_wave_function_takes_the_step_of_the_real_part():
     network, rows = problem.network(state.prior), support.rows_of(state.chains)
 
     def terms(theta, spins):
-        Psi = jnp.exp(network.apply(network._split(theta), images(spins, True)))
+        Psi = jnp.exp(in_flax(network, network.backend.layout.leaves(theta), images(spins, True)))
         return (np.exp(1j * np.pi / 6) * Psi).real
 
     def psi(theta, spins=state.chains):

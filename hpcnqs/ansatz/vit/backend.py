@@ -1,0 +1,82 @@
+"""The kernel as a back end. It is used only once it has agreed with the Flax module."""
+
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from hpcnqs.ansatz.vit.network import Transformer
+from hpcnqs.parallel import device
+from hpcnqs.vmc.network import FlaxBackend, PreparedParameters
+
+if TYPE_CHECKING:
+    from hpcnqs.ansatz.vit.kernel.transformer import Kernel
+
+_TOLERANCE = 1e-2  # far above the round-off of float32, and far below the effect of a wrong step
+_DIFFERENCE = 1e-8  # of a parameter, in float64
+
+
+class KernelBackend(FlaxBackend):
+    def __init__(self, kernel: "Kernel", variables: Mapping[str, Any]) -> None:
+        super().__init__(kernel.module, variables, np.float32)
+        self.kernel = kernel
+
+    def log_amplitudes(self, prepared: PreparedParameters, spins: Array, chunk: int) -> Array:
+        return self.kernel.log_amplitudes(prepared.theta, spins)
+
+    def rows(self, prepared: PreparedParameters, images: Array, cotangents: Array) -> Array:
+        return self.kernel.rows(prepared.theta, images, cotangents)
+
+    def samples_at_once(self, terms: int, chunk: int) -> int:
+        return self.kernel.lanes
+
+
+def fastest(module: Transformer, variables: Mapping[str, Any], dtype: Any) -> FlaxBackend:
+    flax = FlaxBackend(module, variables, dtype)
+    if not device.on_cpu() or flax.dtype != np.float32:
+        return flax
+    try:
+        return KernelBackend(checked_kernel(module), variables)
+    except Exception as error:  # whatever LLVM or this processor does, Flax gives the same numbers
+        cause = str(error).strip().partition("\n")[0]
+        flax.note = f"the ViT runs in Flax, which is slower, since its kernel failed: {cause}"
+        return flax
+
+
+@functools.lru_cache(maxsize=16)
+def checked_kernel(module: Transformer) -> "Kernel":
+    """Compares log Ψ, and its slope along one random direction, at random weights."""
+    from hpcnqs.ansatz.vit.kernel.transformer import Kernel
+
+    random = np.random.default_rng(0)
+    spins = random.choice(np.array([-1, 1], np.int8), (Kernel.lanes, module.L**2))
+    variables = jax.eval_shape(module.init, jax.random.key(0), spins)
+    definition = FlaxBackend(module.clone(dtype=np.float64), variables, np.float64)
+    layout = definition.layout
+    kernel = Kernel(module, layout.starts, layout.size)
+    theta = random.normal(0, 0.4, layout.size).astype(np.float32)
+    direction = random.normal(size=layout.size)
+
+    unoptimised = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+    in_flax = unoptimised(lambda theta, spins: definition.apply(layout.leaves(theta), spins))
+    before, after = (np.asarray(in_flax(theta + h * direction, spins)) for h in (0, _DIFFERENCE))
+    alive = np.isfinite(before)
+    slope = (np.exp(after[alive] - before[alive]) - 1) / _DIFFERENCE
+
+    def in_kernel(theta: Array, spins: Array, cotangents: Array) -> tuple[Array, Array]:
+        return kernel.log_amplitudes(theta, spins), kernel.rows(theta, spins[:, None], cotangents)
+
+    real_and_imaginary = np.tile([[1], [-1j]], (len(spins), 1, 1))
+    log_psi, rows = jax.device_get(unoptimised(in_kernel)(theta, spins, real_and_imaginary))
+    rows = rows[alive, 0] + 1j * rows[alive, 1]
+    errors = {
+        "amplitudes": abs(np.exp(log_psi[alive] - before[alive]) - 1),
+        "derivatives": abs(rows @ direction - slope) / np.linalg.norm(rows, axis=1),
+    }
+    for what, error in errors.items():
+        if not error.max() < _TOLERANCE:
+            raise ArithmeticError(f"its {what} differ from those of Flax by {error.max():.1e}")
+    return kernel

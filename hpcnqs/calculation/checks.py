@@ -1,0 +1,128 @@
+"""What no single class can see: settings that do not fit each other."""
+
+import math
+
+from hpcnqs.calculation.config import Config
+from hpcnqs.errors import InputError, choices
+from hpcnqs.lattices import symmetry
+from hpcnqs.models.model import MAX_STATES
+from hpcnqs.observables.results import check_keys
+
+
+def config(config: Config) -> None:
+    model, ansatz = config.model, config.ansatz
+    if config.sampling.exact:
+        enumerable(config, "sampling.exact")
+    ansatz.check(config)
+    config.optimizer.check(config)
+    for observable in config.measure.observables:
+        if not (model.conserves_sz or observable.is_users):
+            raise InputError(
+                f"measure.observables: the {model.name} model has only its energy, and "
+                "observables of your own"
+            )
+        observable.check(model)
+    check_keys(config.measure.observables)
+    if config.measure.hidden and not ansatz.has_hidden_vectors:
+        raise InputError(f"measure.hidden: the {ansatz.name} ansatz has no hidden vectors")
+    if ansatz.is_real or not model.conserves_sz:
+        _unprojected(config)
+    _period(config)
+    _stages(config)
+    _characters(config)
+    model.check_run(config)
+
+
+def enumerable(config: Config, what: str) -> None:
+    if (count := config.state_count) > MAX_STATES:
+        sz = f" at sz = {config.sector.sz}" if config.model.conserves_sz else ""
+        raise InputError(
+            f"{what}: {config.model.sites} spins{sz} have about 10^{math.log10(count):.1f} states, "
+            f"and the limit for summing them is {MAX_STATES:,}"
+        )
+
+
+def _unprojected(config: Config) -> None:
+    reason = f"the {config.ansatz.name} network on the {config.model.name} model is not projected"
+    for number, stage in enumerate(config.stages):
+        if set(stage.symmetry) - {"winding"}:
+            raise InputError(f"stages.{number}.symmetry: {reason} on {stage.symmetry[0]}")
+    if config.momentum != (0, 0):
+        raise InputError(f"sector.momentum: {reason}, so it cannot keep a momentum")
+
+
+def _period(config: Config) -> None:
+    """A network that is invariant under translations needs a Hamiltonian that is."""
+    model, name, period = config.model, config.ansatz.name, config.ansatz.period()
+    if period is None:
+        return
+    if any(cells % step for cells, step in zip(period, model.space_group.steps, strict=True)):
+        raise InputError(
+            f"ansatz.name: {name} is invariant under translations by {list(period)} cells, and "
+            f"the model only under those by {list(model.space_group.steps)}"
+        )
+    if config.sampling.exact and not model.conserves_sz:
+        raise InputError(f"sampling.exact: the {name} network is summed only at fixed Sz")
+
+
+def _stages(config: Config) -> None:
+    space_group = config.model.space_group
+    translated = config.bare_group().period == space_group.steps
+    for number, stage in enumerate(config.stages):
+        key = f"stages.{number}.symmetry"
+        translated |= "translation" in stage.symmetry
+        if "winding" in stage.symmetry and not config.model.has_gauss_law:
+            raise InputError(f"{key}: only a model under a Gauss law has winding sectors")
+        is_real_already = number and config.conjugates(number - 1)
+        if is_real_already and config.generators(number) != config.generators(number - 1):
+            raise InputError(f"{key}: no symmetry can be added after a stage with conjugation")
+        if "spin-flip" in stage.symmetry and config.sector.sz:
+            raise InputError(f"{key}: spin-flip is a symmetry only at sector.sz = 0")
+        for name in set(stage.symmetry) & set(symmetry.SYMMETRIES):
+            if not space_group.generators((0, 0))[name]:
+                raise InputError(f"{key}: the {config.model.name} model has no {name} symmetry")
+        if not translated and {"rotation", "reflection"} & set(stage.symmetry):
+            raise InputError(
+                f"{key}: add 'translation'. This network lacks translations, and rotation and "
+                "reflection form a group only with them"
+            )
+        if not translated and config.momentum != (0, 0):
+            raise InputError(
+                f"{key}: add 'translation'. Without it this network does not keep "
+                f"sector.momentum = {config.sector.momentum}"
+            )
+
+
+def named_group(config: Config) -> symmetry.Group:
+    """The sector's momentum and the characters that the user named, each checked."""
+    space_group, sector = config.model.space_group, config.sector
+    known = space_group.generators(config.momentum)
+    maps = {label: g for labelled in known.values() for label, g in labelled.items()}
+    valid = [label for label in maps if not label.startswith("translation")]
+    if sector.sz:
+        valid = [label for label in valid if label != "spin-flip"]
+    group = space_group.group(config.momentum, space_group.steps)
+    for label in sector.characters:
+        if label not in valid:
+            raise InputError(
+                f"sector.characters.{label}: not a symmetry at sz = {sector.sz}, momentum "
+                f"{sector.momentum}; {choices(label, valid) if valid else 'there is none'}"
+            )
+    for label in (label for label in valid if label in sector.characters):
+        name, allowed = sector.characters[label], group.allowed(maps[label])
+        turn = symmetry.character_turn(name)
+        if turn is None or turn not in allowed:
+            names = ", ".join(map(symmetry.character_name, allowed))
+            raise InputError(
+                f"sector.characters.{label}: {name} does not fit the momentum and the other "
+                f"characters. Valid choices: {names or 'none, so leave this one out'}"
+            )
+        group = group.adding(maps[label], turn)
+    return group
+
+
+def _characters(config: Config) -> None:
+    if config.sector.characters:
+        named_group(config)
+        for label in config.sector.characters.keys() - config.generators().keys():
+            raise InputError(f"sector.characters.{label}: no stage lists this symmetry")

@@ -1,0 +1,161 @@
+"""The effective config: every table, with nothing left to a default."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic_core import PydanticCustomError
+
+from hpcnqs.ansatz import Ansatz
+from hpcnqs.config.table import Count, Int, Positive, Table, Word, word
+from hpcnqs.lattices import symmetry
+from hpcnqs.lattices.maps import Map
+from hpcnqs.models import Model
+from hpcnqs.observables import Observable
+from hpcnqs.optimisers import Optimiser
+from hpcnqs.spins.sector import Sector
+
+TABLE_SITES = 16  # up to here a step asks for more amplitudes than the sector has states
+
+
+def _in_order(names: list[str]) -> list[str]:
+    return [name for name in (*symmetry.SYMMETRIES, "winding", "conjugation") if name in names]
+
+
+def _sign_rule(value: Any) -> Any:
+    is_sites = isinstance(value, list) and all(type(site) is int for site in value)
+    if not (is_sites or word(value) in ("marshall", "dimer", "none")):
+        raise PydanticCustomError("sign_rule", "must be marshall, dimer, none or a list of sites")
+    return word(value)
+
+
+Symmetry = Annotated[
+    Literal["translation", "rotation", "reflection", "spin-flip", "winding", "conjugation"], Word
+]
+
+
+class Start(Table):
+    run: str | None = None
+
+
+class Sampling(Table):
+    samples: Annotated[Int, Field(ge=2)]
+    power: Annotated[float, Field(gt=0, le=2)]
+    sweeps: Count
+    thermalise: Annotated[Int, Field(ge=0)]
+    chunk: Annotated[Int, Field(ge=0)]  # 0: chosen for the device
+    exact: bool
+
+
+class Stage(Table):
+    steps: Annotated[Int, Field(ge=0)]
+    symmetry: Annotated[list[Symmetry], AfterValidator(_in_order)] = []
+    shift: Positive | None = None  # λ from this stage on
+
+
+class Measure(Table):
+    samples: Annotated[Int, Field(ge=2)]
+    observables: list[Observable]
+    hidden: Annotated[Int, Field(ge=0, le=100_000)]
+    sign_rule: Annotated[str | list[int], BeforeValidator(_sign_rule)] | None = None
+
+
+class Checkpoint(Table):
+    every_seconds: Annotated[float, Field(ge=0)]
+
+
+class Config(Table):
+    seed: Annotated[Int, Field(ge=0, lt=2**63)]
+    precision: Annotated[Literal["float32", "float64"], Word]
+    model: Model
+    sector: Sector
+    ansatz: Ansatz
+    start: Start
+    sampling: Sampling
+    optimizer: Optimiser
+    stages: Annotated[list[Stage], Field(min_length=1)]
+    measure: Measure
+    checkpoint: Checkpoint
+
+    def as_dict(self) -> dict[str, Any]:
+        """As it is stored. `assemble` is the inverse."""
+        not_fixed = set() if self.model.conserves_sz else {"sz", "momentum", "characters"}
+        tree = self.model_dump(exclude={"sector": not_fixed}, exclude_none=True)
+        for component in (self.model, self.ansatz, self.optimizer):
+            tree[component.kind] = component.as_table()
+        tree["measure"]["observables"] = [each.as_entry() for each in self.measure.observables]
+        return tree
+
+    @property
+    def steps(self) -> int:
+        return sum(stage.steps for stage in self.stages)
+
+    def priors(self) -> list[str]:
+        """The sign priors to try. Each gets the whole recipe."""
+        return self.ansatz.priors(self) if self.ansatz.prior == "auto" else [self.ansatz.prior]
+
+    def optimizer_in(self, stage: int) -> Optimiser:
+        return self.optimizer.in_stage(self.stages[: stage + 1])
+
+    # Symmetry
+
+    @property
+    def momentum(self) -> symmetry.Momentum:
+        (n, m), (along_x, along_y) = self.sector.momentum, self.model.space_group.momenta
+        return n % along_x, m % along_y
+
+    def bare_group(self) -> symmetry.Group:
+        """The symmetry that the network has before any projection."""
+        return self.model.space_group.group(self.momentum, self.ansatz.period())
+
+    def _listed(self, stage: int | None) -> tuple[str, ...]:
+        so_far = self.stages[: None if stage is None else stage + 1]
+        return tuple(name for each in so_far for name in each.symmetry)
+
+    def generators(self, stage: int | None = None) -> dict[str, Map]:
+        """The generators switched on up to and including a stage; by default, all."""
+        known = self.model.space_group.generators(self.momentum)
+        return {
+            label: g for name in self._listed(stage) for label, g in known.get(name, {}).items()
+        }
+
+    def conjugates(self, stage: int | None = None) -> bool:
+        """Whether the stages up to this one ask for a real wave function."""
+        return symmetry.CONJUGATION in self._listed(stage)
+
+    def full_group(self, stage: int | None = None) -> symmetry.Group:
+        """The largest group that a stage can reach, on the first characters that fit."""
+        group = self.bare_group().with_all(tuple(self.generators(stage).values()))
+        is_real = self.conjugates(stage) and group.has_real_characters
+        return replace(group, conjugation=symmetry.Turn(0)) if is_real else group
+
+    # Sizes
+
+    @cached_property
+    def parameter_count(self) -> int:
+        return self.ansatz.parameter_count(self)
+
+    @property
+    def state_count(self) -> int:
+        return self.model.state_count(self.sector)
+
+    @property
+    def float_bytes(self) -> int:
+        return 4 if self.precision == "float32" else 8
+
+    @property
+    def has_table(self) -> bool:
+        """Whether a step evaluates the whole sector once, and then looks amplitudes up."""
+        return self.model.conserves_sz and self.model.sites <= TABLE_SITES
+
+    @property
+    def sums_a_real_amplitude(self) -> bool:
+        return self.sampling.exact and self.ansatz.is_real
+
+    def batch_size(self) -> int:
+        """M: the samples, or roughly the orbits that the first stage of a full summation visits."""
+        if not self.sampling.exact:
+            return self.sampling.samples
+        first = next((n for n, stage in enumerate(self.stages) if stage.steps), None)
+        return -(-self.state_count // len(self.full_group(first).with_translations().terms))

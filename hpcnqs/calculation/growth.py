@@ -1,0 +1,49 @@
+"""`start.run`: whether a finished run's state can grow into another calculation."""
+
+from hpcnqs.calculation.config import Config
+from hpcnqs.errors import InputError
+
+
+def check_growth(config: Config, old: Config) -> None:
+    faults = _ansatz_faults(config, old) + _model_faults(config, old)
+    priors = old.priors()
+    if config.ansatz.prior not in ("auto", *priors) and not old.start.run:
+        faults.append(
+            f"ansatz.prior = {config.ansatz.prior}. Valid choices: auto, {', '.join(priors)}"
+        )
+    if old.conjugates() and not _keeps_projection(config, old):
+        faults.append(
+            "another L, sector or projection, since only its real part was trained. Keep all three "
+            "from the first step on, or start from a run without conjugation"
+        )
+    if faults:
+        raise InputError(
+            f"start.run: the state of {config.start.run} does not fit\n  " + "\n  ".join(faults)
+        )
+
+
+def _ansatz_faults(config: Config, old: Config) -> list[str]:
+    if config.ansatz.name != old.ansatz.name:
+        return [f"ansatz.name = {config.ansatz.name}. Valid choice: {old.ansatz.name}"]
+    now, free = config.ansatz.as_table(), ("prior", *config.ansatz.free_in_growing)
+    changed = [
+        f"ansatz.{key} = {now.get(key)}. Valid choice: {before}"
+        for key, before in old.ansatz.as_table().items()
+        if key not in free and now.get(key) != before
+    ]
+    return changed + config.ansatz.growth_faults(config, old)
+
+
+def _model_faults(config: Config, old: Config) -> list[str]:
+    now, before = config.model, old.model
+    if now.name != before.name and not (now.conserves_sz and before.conserves_sz):
+        return [f"model.name = {now.name}. Valid choice: {before.name}"]
+    keys = zip(("basis", "rotate"), now.spin_basis, before.spin_basis, strict=True)
+    return [f"model.{key} = {new}. Valid choice: {kept}" for key, new, kept in keys if new != kept]
+
+
+def _keeps_projection(config: Config, old: Config) -> bool:
+    first = next((n for n, stage in enumerate(config.stages) if stage.steps), None)
+    is_same_sector = (config.model.lattice(), config.sector) == (old.model.lattice(), old.sector)
+    is_same_group = config.generators(first) == old.generators() and config.conjugates(first)
+    return is_same_sector and is_same_group

@@ -1,0 +1,182 @@
+"""Decide what a request means for a folder: a new run, a grown one, or one to continue."""
+
+import functools
+import operator
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from hpcnqs.calculation import checks, compare
+from hpcnqs.calculation.assemble import assemble
+from hpcnqs.calculation.config import Config
+from hpcnqs.calculation.growth import check_growth
+from hpcnqs.calculation.resolve import model_of, resolve
+from hpcnqs.config.read import Request, assign
+from hpcnqs.config.user_code import UserCode
+from hpcnqs.errors import InputError
+from hpcnqs.store.folder import Folder
+from hpcnqs.store.records import Record
+
+
+@dataclass(frozen=True)
+class Plan:
+    config: Config
+    given: list[str]
+    source: Record | None = None  # the run to grow from
+    source_path: Path | None = None
+
+
+def plan(request: Request, stored: Record | None) -> Plan:
+    given = compare.given_keys(request)
+    if stored is not None:
+        before = compare.current(stored.config, request.code)
+        try:
+            planned = as_begun(request, before, stored.given)
+        except InputError:  # they may only not fit another calculation, whose difference is next
+            planned = Plan(_effective(request), given)
+        _check_same(stored, before, planned.config)
+        return replace(planned, config=_keeping_measured(stored, before, planned.config, request))
+    start = request.given.get("start")
+    if not isinstance(start, dict) or not isinstance(start.get("run"), str):
+        return Plan(_effective(request), given)
+    path = request.base / os.path.expanduser(start["run"])  # noqa: PTH111  (never raises)
+    source = _source(path)
+    planned = grown(request, assemble(compare.current(source.config, request.code), request.code))
+    if (prior := planned.config.ansatz.prior) not in ("auto", source.state.prior):
+        raise InputError(
+            f"start.run: the state of {start['run']} does not fit ansatz.prior = {prior}. "
+            f"Valid choices: auto, {source.state.prior}"
+        )
+    return replace(planned, source=source, source_path=path.resolve())
+
+
+def as_begun(request: Request, old: dict[str, Any], old_given: list[str]) -> Plan:
+    """A request with the defaults that the calculation `old` began with."""
+    former = compare.former_defaults(old, old_given)
+    config = _effective(request, former, {k: v for k, v in old.items() if k != "sector"})
+    # A default that is only spelled out stays one, and so outlasts the line that spelled it.
+    asked = compare.flatten(request.given)
+    repeated = {key for key in asked.keys() & former.keys() if asked[key] == former[key]}
+    repeated |= request.stage_settings.keys() - old_given
+    given = compare.given_keys(request)
+    return Plan(config, given if request.chosen else [k for k in given if k not in repeated])
+
+
+def grown(request: Request, old: Config) -> Plan:
+    """For a run that grows from one with the effective config `old`."""
+    is_same_lattice = model_of(request).lattice() == old.model.lattice()
+    keys = old.ansatz.inherited_keys(is_same_lattice)
+    inherited = {f"ansatz.{key}": value for key, value in keys.items()}
+    config = _effective(request, inherited, {"ansatz": old.ansatz.as_table()})
+    check_growth(config, old)
+    return Plan(config, compare.given_keys(request))
+
+
+def _effective(
+    request: Request, inherited: dict[str, Any] | None = None, old: dict[str, Any] | None = None
+) -> Config:
+    """`inherited` stands in for defaults, by dotted key. The tables in `old` gain no default."""
+    if request.chosen:  # it is effective already
+        config = assemble(request.given, request.code)
+        checks.config(config)
+    else:
+        below: dict[str, Any] = {}
+        for key, value in (inherited or {}).items():
+            assign(below, key, value)
+        config = resolve(request, below)
+        if old:
+            config = _without_later_defaults(config, old, request)
+    config.ansatz.check_at_hand()
+    return _with_fingerprints(config, request.code)
+
+
+def _without_later_defaults(config: Config, old: dict[str, Any], request: Request) -> Config:
+    """A key that the stored calculation lacks came later, and today's default would change it."""
+    tree = config.as_dict()
+    later = compare.flatten({name: tree[name] for name in old}).keys() - compare.flatten(old).keys()
+    later -= compare.flatten(request.given).keys()
+    if not later:
+        return config
+    for key in later:
+        *tables, name = key.split(".")
+        del functools.reduce(operator.getitem, tables, tree)[name]
+    return assemble(tree, request.code)
+
+
+def _with_fingerprints(config: Config, code: UserCode) -> Config:
+    """Make what a user's code does part of the config, so that a change to it shows."""
+    model, observables = config.model, config.measure.observables
+    fingerprint = model.current_fingerprint(config.sector)
+    if fingerprint == model.fingerprint and not any(each.is_users for each in observables):
+        return config
+    marked = [
+        each.model_copy(update={"fingerprint": each.current_fingerprint(model, code)})
+        for each in observables
+    ]
+    return config.model_copy(
+        update={
+            "model": model.model_copy(update={"fingerprint": fingerprint}),
+            "measure": config.measure.model_copy(update={"observables": marked}),
+        }
+    )
+
+
+def is_complete(config: Config, stored: Record, code: UserCode) -> bool:
+    asked, done = config.as_dict(), compare.current(stored.config, code)
+    return bool(stored.outcome) and all(asked[key] == done[key] for key in ("stages", "measure"))
+
+
+def standing_result(folder: Folder, asked: dict[str, Any]) -> Record | None:
+    """The last result, if the config `asked` only measures the same state further."""
+    result = folder.last_result()
+    if result is None or len(result.config["stages"]) < len(asked["stages"]):
+        return None
+    return result if result.state.step >= sum(s["steps"] for s in asked["stages"]) else None
+
+
+def as_promised(folder: Folder, stored: Record | None) -> Record | None:
+    """For `plan`. A run that is being measured further counts as finished, so that stays asked."""
+    if stored and stored.measurement and not stored.outcome:
+        result = standing_result(folder, stored.config)
+        return replace(stored, outcome=result.outcome) if result else stored
+    return stored
+
+
+def _check_same(stored: Record, before: dict[str, Any], asked: Config) -> None:
+    steps_done = max(state.step for state in (stored.state, stored.best) if state)
+    if changes := compare.differences(before, asked.as_dict(), steps_done):
+        raise InputError(
+            "the folder holds another calculation:\n  "
+            + "\n  ".join(changes)
+            + "\nChoose another --out. To begin there from this run's state, set start.run."
+        )
+
+
+def _keeping_measured(
+    stored: Record, before: dict[str, Any], asked: Config, request: Request
+) -> Config:
+    """Asking for less never discards what has been measured."""
+    if stored.measurement is None or asked.as_dict()["stages"] != before["stages"]:
+        return asked
+    bins, old, new = stored.measurement.bins, assemble(before, request.code).measure, asked.measure
+    is_finished = stored.outcome is not None
+    observables = {each.key: each for each in old.observables if is_finished or each.key in bins}
+    observables |= {each.key: each for each in new.observables}
+    taken = bins["energy"].samples if bins else 0
+    kept = {
+        "samples": max(new.samples, old.samples if is_finished else min(old.samples, taken)),
+        "observables": list(observables.values()),
+        "hidden": max(new.hidden, old.hidden if is_finished else 0),
+    }
+    config = asked.model_copy(update={"measure": new.model_copy(update=kept)})
+    return _with_fingerprints(config, request.code)
+
+
+def _source(path: Path) -> Record:
+    record, _ = Folder(path).newest()
+    if record is None:
+        raise InputError(f"start.run: {path} holds no run")
+    if record.measurement is None:
+        raise InputError(f"start.run: {path} has not finished optimising; finish it first")
+    return record

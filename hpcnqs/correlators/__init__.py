@@ -1,0 +1,1 @@
+"""What only the correlator paper needs: floors, orders of correlation and starting guesses."""

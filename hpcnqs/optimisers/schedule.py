@@ -1,0 +1,47 @@
+"""A rate that changes with the step."""
+
+import functools
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from hpcnqs.config.table import Count, Int, Positive, Table, Word
+from hpcnqs.optimisers.optimiser import Advice
+
+
+class Schedule(Table):
+    schedule: Annotated[Literal["constant", "cosine", "linear", "exponential"], Word]
+    start: Positive
+    end: Positive
+    steps: Count
+    warmup: Annotated[Int, Field(ge=0)]
+
+    def at(self, step: int) -> float:
+        return float(_compiled(self)(step))
+
+
+@functools.lru_cache(maxsize=8)
+def _compiled(rate: Schedule) -> Any:
+    import jax
+    import optax
+
+    start, end, steps = rate.start, rate.end, rate.steps
+    decay = {
+        "constant": optax.constant_schedule(start),
+        "cosine": optax.cosine_decay_schedule(start, steps, end / start),
+        "linear": optax.linear_schedule(start, end, steps),
+        "exponential": optax.exponential_decay(start, steps, end / start, end_value=end),
+    }[rate.schedule]
+    return jax.jit(lambda step: decay(step) * jax.numpy.minimum(1, (step + 1) / (rate.warmup + 1)))
+
+
+def completed(given: Any, advice: Advice, steps: int) -> Any:
+    """A whole schedule from a number, from part of a schedule, or from nothing."""
+    if isinstance(given, int | float):
+        return {"schedule": "constant", "start": given, "end": given, "steps": 1, "warmup": 0}
+    if not isinstance(given, dict):
+        return given
+    start = given.get("start", advice.rate)
+    end = start / advice.decay if isinstance(start, int | float) else 1.0
+    cosine = {"schedule": "cosine", "start": start, "end": end, "steps": max(steps, 1), "warmup": 0}
+    return cosine | given

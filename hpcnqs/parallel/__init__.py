@@ -1,0 +1,1 @@
+"""Ranks, devices and threads, and the products that are shared among them."""

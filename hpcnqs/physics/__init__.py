@@ -1,1 +1,0 @@
-"""Models, sectors, observables and exact diagonalisation."""

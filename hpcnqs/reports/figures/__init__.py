@@ -1,0 +1,98 @@
+"""Every figure that the data supports, and for the others what they need."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+import matplotlib.style
+
+from hpcnqs.reports.figures import (
+    correlations,
+    correlators,
+    network,
+    phases,
+    scaling,
+    spectrum,
+    training,
+)
+from hpcnqs.reports.figures.canvas import STYLE, Missing, Plot, Study
+from hpcnqs.reports.fits import Analysis
+from hpcnqs.reports.rows import Physics, describe
+from hpcnqs.reports.source import Stored
+
+MAX_MODELS = 3
+Figures = dict[str, tuple[str, Callable[[Study], Plot]]]
+CORRELATOR_FIGURES: Figures = {
+    "training-curves": ("Training curves over their floors", correlators.training_curves),
+    "decision-tree": ("Decision tree", correlators.decision_tree),
+    "spanning-tree": ("Spanning tree", correlators.spanning_tree),
+}
+FIGURES: Figures = {
+    "phase-diagram": ("Phase diagram", phases.phase_diagram),
+    "size-scaling": ("Order parameters against size", scaling.order_scaling),
+    "correlation-ratios": ("Correlation ratios", phases.ratios),
+    "energy-scaling": ("Energy against size", scaling.energy_scaling),
+    "gap-scaling": ("Gap against size", scaling.gap_scaling),
+    "dispersion": ("Triplet dispersion", spectrum.dispersion),
+    "extrapolations": ("Depth and variance", scaling.extrapolations),
+    "accuracy": ("Accuracy against parameters", training.accuracy),
+    "convergence": ("Convergence", training.convergence),
+    "correlations": ("Correlations", correlations.real_space),
+    "structure-factors": ("Structure factors", correlations.structure_factors),
+    "attention": ("Attention maps", network.attention),
+    "hidden-vectors": ("Hidden vectors", network.hidden_vectors),
+    "lattice": ("Lattice", correlations.the_lattice),
+}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str  # of its files
+    title: str
+    text: str  # the caption or, without images, what the figure needs
+    images: dict[str, bytes] = field(default_factory=dict)  # by suffix
+
+
+def model_name(model: Physics) -> str:
+    return describe({"model.name": model["model.name"]} | model.where())
+
+
+def drawings(
+    analysis: Analysis, stored: list[Stored], skipped: Collection[str]
+) -> Iterator[Drawing]:
+    counts = Counter(state.physics.model for state in analysis.states)
+    counts.update(run.row.physics.model for run in stored)
+    models = sorted(counts, key=lambda model: (-counts[model], model.order())) or [Physics(())]
+    for number, model in enumerate(models[:MAX_MODELS], 1):
+        study = Study(
+            model,
+            [state for state in analysis.states if state.physics.model == model],
+            [state for state in analysis.gaps if state.physics.model == model],
+            [fit for fit in analysis.fits if fit.physics.model == model],
+            [run for run in stored if run.row.physics.model == model],
+        )
+        slug = re.sub(r"[^a-z0-9]+", "-", str(model["model.name"]))[:30]
+        for name, (title, draw) in (
+            CORRELATOR_FIGURES if model.model_class.studies_orders else FIGURES
+        ).items():
+            if len(models) > 1:
+                title = f"{title}: {model_name(model)}"
+            file = f"{name}-{number}-{slug}" if len(models) > 1 else name
+            yield (
+                Drawing(file, title, "was switched off")
+                if name in skipped
+                else _drawn(file, title, draw, study)
+            )
+    for model in models[MAX_MODELS:]:
+        why = f"needs a table of its own, since a report draws {MAX_MODELS} models at most"
+        yield Drawing("", model_name(model), why)
+
+
+def _drawn(name: str, title: str, draw: Callable[[Study], Plot], study: Study) -> Drawing:
+    with matplotlib.style.context(["default", STYLE]):
+        try:
+            plot = draw(study)
+        except Missing as missing:
+            return Drawing(name, title, str(missing))
+        return Drawing(name, title, plot.caption, plot.rendered())

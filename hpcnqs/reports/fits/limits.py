@@ -1,0 +1,155 @@
+"""Limits of infinite depth, zero variance and infinite size."""
+
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.polynomial import polynomial as poly
+
+from hpcnqs.reports.fits import least_squares
+from hpcnqs.reports.fits.fit import DataPoint, Fit, arrays, with_errors
+from hpcnqs.reports.fits.least_squares import NoFit, Solution, sigmas
+from hpcnqs.reports.fits.states import PooledState, deepest, grouped, is_above, ladder
+from hpcnqs.reports.rows import Value
+
+Solver = Callable[[Sequence[DataPoint]], Solution]
+QUANTITIES = ("energy_per_site", "m2", "m_p", "gap")
+_QUADRATIC = "a + b/L + c/L²"
+
+
+def limits(states: Sequence[PooledState]) -> Iterator[Fit]:
+    for quantity in QUANTITIES:
+        having = (state for state in states if quantity in state.values)
+        for physics, family in grouped(having, lambda state: state.physics).items():
+            if quantity in ("m2", "m_p") and not physics.is_ground:
+                continue
+            sizes = []
+            for L, here in grouped(family, lambda state: state.L).items():
+                yield (depth := _depth(here, quantity))
+                if quantity != "gap":  # its two states have different variances
+                    yield _variance(here, quantity)
+                if L:
+                    sizes.append(_best(L, here, depth))
+            if quantity == "gap" or physics.is_ground:
+                yield from _sizes(functools.partial(Fit, quantity=quantity, physics=physics), sizes)
+
+
+def _layers(count: int | None) -> str:
+    return f"{count} layer{'s' * (count != 1)}" if count else "one depth"
+
+
+def _depth(states: Sequence[PooledState], quantity: str) -> Fit:
+    fit = Fit("layers", quantity, states[0].physics, states[0].L, form="a + b/layers")
+    rungs = ladder(states)
+    points = [
+        DataPoint(_layers(s.layers), 1 / (s.layers or 1), s.values[quantity], s.rows, s.notes)
+        for s in rungs
+    ]
+    if any(is_above(b.energy, a.energy) for a, b in itertools.pairwise(rungs)):
+        at = f" at L = {fit.L}" * bool(fit.L)
+        fit.notes.append(f"a deeper network has a higher energy{at}, so it has not converged")
+    return _fitted(fit, points, _polynomial(1), 2, "depths of one width and patch size")
+
+
+def _variance(states: Sequence[PooledState], quantity: str) -> Fit:
+    fit = Fit("variance", quantity, states[0].physics, states[0].L, form="a + b·Var(H)/N")
+    key = "variance_per_site" if states[0].L else "variance"
+    states = [state for state in states if key in state.values]
+    if not states:
+        fit.reason = "the table has no variance"
+        return fit
+    rungs = ladder(states)
+    points = [
+        DataPoint(_layers(s.layers), x.mean, s.values[quantity], s.rows, s.notes, x.error or 0.0)
+        for s in (rungs if len(rungs) > 1 else states)
+        for x in [s.values[key]]
+    ]
+
+    def solve(points: Sequence[DataPoint]) -> Solution:
+        x, y, errors = arrays(points)
+        if np.ptp(x) <= 3 * np.hypot(points[0].x_error, points[-1].x_error):
+            raise NoFit("the variances differ by less than three error bars")
+        return least_squares.line(x, np.array([p.x_error for p in points]), y, sigmas(errors))
+
+    return _fitted(fit, points, solve, 2, "networks with a variance")
+
+
+def _best(L: int, states: Sequence[PooledState], depth: Fit) -> DataPoint:
+    """As in Fig. 7a: infinite depth where there is such a value, and else the deepest run."""
+    if depth.value:
+        # A scatter about so few points is no error bar to weigh another fit with.
+        error = depth.points[0].value.error if depth.chi2 is None else depth.value.error
+        notes = (*depth.notes, *(note for point in depth.points for note in point.notes))
+        value, label = Value(depth.value.mean, error), f"L = {L}, infinite depth"
+        return DataPoint(label, 1 / L, value, tuple(depth.rows), notes * (depth.chi2 is not None))
+    state = deepest(states)
+    label = f"L = {L}, {_layers(state.layers)}" if state.layers else f"L = {L}"
+    return DataPoint(label, 1 / L, state.values[depth.quantity], state.rows, state.notes)
+
+
+def _sizes(new: Callable[..., Fit], points: Sequence[DataPoint]) -> Iterator[Fit]:
+    """`points` are against 1/L."""
+    quantity = new("").quantity
+    if quantity == "energy_per_site":
+        squared = [replace(p, x=p.x**2) for p in points]
+        yield _fitted(new("size", form="a + b/L²"), squared, _polynomial(1), 2, "sizes")
+        return
+    kind = "gap" if quantity == "gap" else "size"
+    yield (limit := _fitted(new(kind, form=_QUADRATIC), points, _polynomial(2), 3, "sizes"))
+    if quantity == "gap":
+        scaled = [replace(p, value=p.value.times(1 / p.x)) for p in points]
+        fit = new("gap-times-L", form="Δ·L = a + b/L")
+        if limit.value and limit.value.error and limit.value.is_positive:
+            fit.points, fit.reason = scaled, "the gap stays open, so Δ·L has no limit"
+            yield fit
+        else:
+            yield _fitted(fit, scaled, _polynomial(1), 2, "sizes")
+    else:
+        critical = _fitted(new("critical", form="A·L^−(1 + η)"), points, _critical, 2, "sizes")
+        if critical.value:
+            eta, A = critical.coefficients
+            critical.curve = lambda x: A * x ** (1 + eta)
+        yield critical
+
+
+def _polynomial(degree: int) -> Solver:
+    def solve(points: Sequence[DataPoint]) -> Solution:
+        x, y, errors = arrays(points)
+        return least_squares.polynomial(x, y, sigmas(errors), degree)
+
+    return solve
+
+
+def _critical(points: Sequence[DataPoint]) -> Solution:
+    """Eq. 9, for η and A."""
+    x, y, errors = arrays(points)
+    solution = least_squares.power_law(x, y, sigmas(errors))
+    return solution._replace(parameters=solution.parameters - [1, 0])
+
+
+def _fitted(fit: Fit, points: Sequence[DataPoint], solve: Solver, needs: int, of: str) -> Fit:
+    """The first parameter is the fit's value. The point at the largest x is the smallest system."""
+
+    def value(solution: Solution) -> Value:
+        return Value(float(solution.parameters[0]), solution.error(0))
+
+    def work(fit: Fit) -> None:
+        fit.points = sorted(with_errors(fit, points), key=lambda point: -point.x)
+        if len(fit.points) < needs:
+            usable = " with error bars" * (len(fit.points) < len(points))
+            raise NoFit(f"needs {needs} {of}{usable}, and has {len(fit.points)}")
+        solution = solve(fit.points)
+        fit.value, fit.chi2, fit.dof = value(solution), solution.chi2, solution.dof
+        fit.coefficients = solution.parameters.tolist()
+        fit.curve = lambda x: poly.polyval(x, solution.parameters)
+        if solution.chi2 is None:
+            how = "the error is from the scatter about it" if solution.dof else "it has no error"
+            fit.notes.append(f"the values have no error bars, so the fit is unweighted and {how}")
+        if solution.dof:
+            with contextlib.suppress(NoFit):
+                fit.without_smallest = value(solve(fit.points[1:]))
+
+    return fit.attempt(work)

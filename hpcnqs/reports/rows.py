@@ -1,0 +1,194 @@
+"""A table's row as the fits see it: the physics, the method and the results, kept apart."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from hpcnqs.config import registry
+from hpcnqs.config.user_code import is_import_path
+from hpcnqs.errors import InputError
+from hpcnqs.models import Model
+
+RESULTS = (
+    *("energy_per_site", "energy", "variance", "m2", "m_p", "r_neel", "r_plaquette", "gap"),
+    *("total_spin_squared", "floor", "floor_outside_tree", "ground_energy", "support"),
+)
+COUPLINGS = ("model.J", "model.J2", "model.h")
+COUNTS = (
+    *("model.L", "ansatz.layers", "ansatz.dim", "ansatz.patch", "sector.sz"),
+    *("sites", "parameters"),
+)
+ERRORS = tuple(f"{name}_error" for name in RESULTS)
+METHOD = ("ansatz.", "sampling.", "optimizer.", "stages", "steps", "precision")
+# A network that is held to some orders aims at another state, so it counts as physics.
+_PHYSICS = (
+    "model.",
+    "sector.",
+    *(f"ansatz.{key}" for key in ("name", "order", "parity", "activation", "bias")),
+)
+_IMPLIED = {
+    "model.name": registry.first_name("model"),
+    "model.rotate": "none",
+    "model.boundary": "periodic",
+    "sector.sz": 0,
+    "sector.K": "(0, 0)",
+    "ansatz.name": registry.first_name("ansatz"),
+    "ansatz.parity": "all",
+}
+
+
+class Value(NamedTuple):
+    mean: float
+    error: float | None
+
+    @property
+    def is_positive(self) -> bool:
+        """By two error bars."""
+        return self.mean > 2 * (self.error or 0)
+
+    def times(self, factor: float) -> "Value":
+        return Value(self.mean * factor, self.error and self.error * abs(factor))
+
+
+@dataclass(frozen=True)
+class Physics:
+    """The model and sector, apart from the size. Runs that differ in it are never pooled."""
+
+    settings: tuple[tuple[str, Any], ...]  # sorted, and without those that `_IMPLIED` has
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Physics":
+        return cls(tuple(sorted((k, v) for k, v in settings.items() if v != _IMPLIED.get(k))))
+
+    def __getitem__(self, key: str) -> Any:
+        return dict(self.settings).get(key, _IMPLIED.get(key))
+
+    def where(self, L: int | None = None) -> dict[str, Any]:
+        return ({"model.L": L} if L else {}) | dict(self.settings)
+
+    def without(self, *keys: str) -> "Physics":
+        """A key stands for the table of that name too."""
+        tables = tuple(f"{key}." for key in keys)
+        return Physics(tuple(s for s in self.settings if not f"{s[0]}.".startswith(tables)))
+
+    @property
+    def model_class(self) -> type[Model]:
+        return registry.known(Model, self["model.name"])
+
+    @property
+    def axis(self) -> str:
+        """The coupling that drives the model's transitions."""
+        return f"model.{self.model_class.axis}"
+
+    @property
+    def model(self) -> "Physics":
+        """What a phase diagram holds fixed."""
+        return self.without("sector", "ansatz", self.axis)
+
+    @property
+    def is_ground(self) -> bool:
+        return self.without("sector.characters") == self.without("sector")
+
+    @property
+    def momentum(self) -> tuple[Fraction, Fraction]:
+        """K·a/2π."""
+        x, y = map(Fraction, self["sector.K"].strip("()").split(","))
+        return x, y
+
+    def order(self) -> tuple[tuple[str, bool, Any], ...]:
+        """A sort key."""
+        return tuple((key, isinstance(value, str), value) for key, value in self.settings)
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    name: str
+    physics: Physics
+    L: int | None
+    method: dict[str, Any]
+    seed: Any
+    parameters: int | None
+    values: dict[str, Value]
+    doubt: str  # why it is not to be trusted
+
+    @property
+    def layers(self) -> int | None:
+        return self.method.get("ansatz.layers")
+
+
+def describe(where: Mapping[str, Any]) -> str:
+    """Settings in short, as in "L = 6, J = 0.8"."""
+    return ", ".join(
+        str(value) if key.endswith(".name") else f"{key.rpartition('.')[2]} = {value}"
+        for key, value in sorted(
+            where.items(),
+            key=lambda pair: (pair[0].startswith("ansatz"), not pair[0].endswith(".name")),
+        )
+    )
+
+
+def row(cells: Mapping[str, Any], fallback_name: str) -> Row:
+    """From the columns of `collect`, of which any may be absent, None, NaN or empty."""
+    cells = {key: value for key, value in cells.items() if value not in (None, "")}
+    cells = {key: value for key, value in cells.items() if value == value}
+    name = str(cells.get("path", fallback_name))
+    for key in COUNTS & cells.keys():
+        if cells[key] != int(cells[key]) or (cells[key] < 1 and key != "sector.sz"):
+            raise InputError(f"{name}: {key} must be a whole number, not {cells[key]:g}")
+        cells[key] = int(cells[key])
+    for key in ERRORS & cells.keys():
+        if cells[key] < 0:
+            raise InputError(f"{name}: {key} is negative")
+    if "sector.k" in cells:
+        raise InputError(f"{name}: give sector.K as sector.momentum, like [0, 1]")
+    L, sites = cells.pop("model.L", None), cells.get("sites")
+    if L is None and sites and math.isqrt(sites) ** 2 == sites:
+        L = math.isqrt(sites)
+    if "sector.momentum" in cells:
+        cells["sector.K"] = _momentum(name, cells.pop("sector.momentum"), L)
+    if "ansatz.bias" in cells:
+        cells["ansatz.bias"] = bool(cells["ansatz.bias"])
+    method = {k: v for k, v in cells.items() if k.startswith(METHOD) and not k.startswith(_PHYSICS)}
+    warnings = str(cells.get("warnings", "")).strip('[]"').replace('", "', "; ")
+    if is_import_path(cells.get("model.name")):
+        cells.pop("model.fingerprint", None)  # it differs with the size, and the keys say the rest
+    physics = Physics.of({k: v for k, v in cells.items() if k.startswith(_PHYSICS)})
+    if L and not sites:
+        sites = physics.model_class.lattice_type(extent=(L, L)).sites
+    return Row(
+        name,
+        physics,
+        L,
+        method | ({"grown": True} if "start.run" in cells else {}),
+        (cells.get("seed"), cells.get("start.run")),
+        cells.get("parameters"),
+        _values(cells, sites),
+        "" if cells.get("trusted", not warnings) else warnings or "it is marked as not trusted",
+    )
+
+
+def _momentum(name: str, text: Any, L: int | None) -> str:
+    """As a fraction of the zone, since the same (n, m) is another momentum on another lattice."""
+    if not (pair := re.fullmatch(r"[\[(]? *(-?\d+)[,; ]+(-?\d+) *[\])]?", str(text))):
+        raise InputError(f"{name}: sector.momentum must be like [0, 1], not {text!r}")
+    numbers = [int(n) for n in pair.groups()]
+    if any(numbers) and not L:
+        raise InputError(f"{name}: sector.momentum needs model.L")
+    x, y = (Fraction(2 * n, L or 1) % 1 for n in numbers)
+    return f"({x}, {y})"
+
+
+def _values(cells: Mapping[str, Any], sites: int | None) -> dict[str, Value]:
+    values = {q: Value(cells[q], cells.get(f"{q}_error")) for q in RESULTS if q in cells}
+    if sites:
+        for known, other, power in [
+            ("energy", "energy_per_site", -1),
+            ("energy_per_site", "energy", 1),
+            ("variance", "variance_per_site", -1),
+        ]:
+            if known in values:
+                values.setdefault(other, values[known].times(sites**power))
+    return values

@@ -1,0 +1,206 @@
+"""Sample the final state into bins, and cure what more sampling can cure."""
+
+import functools
+import math
+from collections.abc import Mapping
+
+import jax
+import numpy as np
+
+from hpcnqs.calculation.config import Config
+from hpcnqs.errors import RunError
+from hpcnqs.observables.observable import Estimator, Observable
+from hpcnqs.observables.results import summed
+from hpcnqs.parallel.comm import shared
+from hpcnqs.runner.session import Session
+from hpcnqs.runner.time_left import TimeLeft
+from hpcnqs.solver import trust
+from hpcnqs.solver.problem import Problem
+from hpcnqs.spins.signs import log_sign
+from hpcnqs.store.records import Bins, Measurement
+from hpcnqs.vmc import stats
+from hpcnqs.vmc.local import local_energies
+from hpcnqs.vmc.variance import second_moment
+from hpcnqs.vmc.wave_function import Unrotated, WaveFunction
+
+_BINS = 128
+_RESTARTS = 3
+_ACCEPTED_A_SITE = 0.15  # moves between two samples of a chain
+_MAX_SWEEPS = 16
+_EFFECTIVE = 0.25  # of the samples asked for; where uneven weights leave fewer, more are taken
+_MAX_EXTENSION = 4
+
+
+def measure(problem: Problem, session: Session) -> None:
+    config, record = problem.config, session.record
+    if record.measurement is None:
+        record.measurement = _empty(_chains(config, record.state.chains))
+    data = record.measurement
+    for key in outdated(problem, data):
+        del data.bins[key]
+        session.note(f"measuring {key} again, since its definition has changed")
+    data.fingerprints |= {o.key: o.fingerprint for o in problem.observables if o.fingerprint}
+    if config.measure.observables:
+        data.sign_rule = problem.sign_rule
+    if config.sampling.exact:
+        psi = problem.amplitudes(record.state)[:, None]
+        data.bins |= summed(
+            config.model, config.sector, problem.space, psi, problem.observables, problem.sign_rule
+        )
+    else:
+        _Sampling(problem, session).complete()
+
+
+def outdated(problem: Problem, data: Measurement) -> list[str]:
+    """The observables that were measured under another sign rule, or another definition."""
+    return [
+        each.key
+        for each in problem.config.measure.observables
+        if each.key in data.bins
+        and (data.sign_rule, data.fingerprints.get(each.key))
+        != (problem.sign_rule, each.fingerprint)
+    ]
+
+
+def estimator(problem: Problem, observable: Observable, wave_function: WaveFunction) -> Estimator:
+    """Compiled, and with the Hamiltonian's sign rule undone if the observable asks for that."""
+    model, sector = problem.config.model, problem.config.sector
+    if not (problem.sign_rule and observable.is_in_physical_spins):
+        return jax.jit(observable.estimator(model, sector, wave_function))
+    rotated = np.isin(np.arange(model.sites), problem.sign_rule)
+    estimate = observable.estimator(model, sector, Unrotated(wave_function, rotated))
+    return jax.jit(
+        lambda prepared, spins, log_psi, uniform: estimate(
+            prepared, spins, log_psi + log_sign(rotated, spins), uniform
+        )
+    )
+
+
+def _chains(config: Config, trained: np.ndarray) -> np.ndarray:
+    """Enough chains for the bins, and few enough that each runs long and shows if it mixes."""
+    samples = config.measure.samples
+    count = min(max(len(trained), 2 * _BINS), max(samples // 16, min(samples, 32)))
+    return trained[np.arange(count) % len(trained)]
+
+
+def _empty(chains: np.ndarray) -> Measurement:
+    series = np.zeros((0, min(_BINS, len(chains)), 2))
+    return Measurement(chains, np.zeros(len(chains)), series, np.zeros(3))
+
+
+class _Sampling:
+    def __init__(self, problem: Problem, session: Session) -> None:
+        record = session.record
+        assert record.measurement is not None
+        self.session, self.problem, self.config = session, problem, problem.config
+        self.data = record.measurement
+        self.wave_function = problem.wave_function(record.state)
+        self.prepared = problem.prepared(record.state)
+        self.sampler = problem.sampler(record.state, len(self.data.chains))
+        self.observables = {each.key: each for each in problem.observables}
+        self.estimators = {
+            each.key: estimator(problem, each, self.wave_function) for each in problem.observables
+        }
+        self._local = jax.jit(
+            functools.partial(local_energies, self.wave_function, problem.hamiltonian)
+        )
+        self._square = jax.jit(
+            functools.partial(second_moment, self.wave_function, problem.hamiltonian)
+        )
+
+    def complete(self) -> None:
+        time_left = TimeLeft()
+        while True:
+            if self.data.sweeps == 0:
+                self._pace_chains()
+            elif self.data.settling:
+                self._advance(self.data.sweeps)
+                self.data.settling -= 1
+            elif rounds := self._rounds_left():
+                self._round(list(rounds))
+                done, left = len(self.data.series), max(rounds.values()) - 1
+                seconds = time_left.seconds_left(1, left)
+                self.session.watcher.progress("measuring", done, done + left, seconds, "")
+            elif (faults := trust.mixing_faults(self.data)) and self._may_restart():
+                self._restart(faults[0])
+            else:
+                break
+            self.session.pause()
+        if not self.data.bins["energy"].weights.sum() > 0:
+            raise shared(RunError("ψ is 0 on every sample: the projection annihilates the state"))
+
+    def _rounds_left(self) -> dict[str, int]:
+        data, samples = self.data, self.config.measure.samples
+        taken = {name: bins.samples for name, bins in data.bins.items()}
+        if taken.get("energy", 0) >= samples:
+            lacking = _EFFECTIVE / max(trust.effective_fraction(data), 1e-9)
+            samples = math.ceil(samples * np.clip(lacking, 1, _MAX_EXTENSION))
+        wanted = {"energy": samples}
+        for key, observable in self.observables.items():
+            wanted[key] = observable.samples(samples, self.config.model)
+        left = {name: -((taken.get(name, 0) - n) // len(data.chains)) for name, n in wanted.items()}
+        return {name: rounds for name, rounds in left.items() if rounds > 0}
+
+    def _advance(self, sweeps: int) -> np.ndarray:
+        data, key = self.data, self.problem.key("measure", self.data.draws, 0)
+        data.chains, accepted = self.sampler.advance(self.prepared, data.chains, key, sweeps)
+        data.draws += 1
+        return accepted
+
+    def _pace_chains(self) -> None:
+        """Settling also parts chains that began as copies, which the errors take as independent."""
+        sampling, longer = self.config.sampling, 3**self.data.restarts
+        acceptance = self._advance(sampling.sweeps).mean()
+        needed = math.ceil(_ACCEPTED_A_SITE / max(acceptance, _ACCEPTED_A_SITE / _MAX_SWEEPS))
+        self.data.sweeps = max(sampling.sweeps, needed) * longer
+        self.data.settling = max(sampling.thermalise, 10)
+
+    def _may_restart(self) -> bool:
+        """Not at the price of a user's observable that is not at hand to be measured again."""
+        at_hand = self.data.fingerprints.keys() <= self.observables.keys()
+        return at_hand and self.data.restarts < _RESTARTS
+
+    def _restart(self, fault: str) -> None:
+        self.session.note(f"measuring again with longer chains, because {fault}")
+        old, self.data = self.data, _empty(self.data.chains)
+        self.data.draws, self.data.restarts = old.draws, old.restarts + 1
+        self.data.fingerprints, self.data.sign_rule = old.fingerprints, old.sign_rule
+        self.session.record.measurement = self.data
+
+    def _round(self, names: list[str]) -> None:
+        data, shard = self.data, self.sampler.shard
+        accepted, spins = self._advance(data.sweeps), shard.mine(data.chains)
+        log_psi, log_weight, _, energies = shard.map(self._local, self.prepared, spins)
+        log_w, E = shard.everyone(log_weight), shard.everyone(energies)
+        if not len(data.series):
+            data.log_scale = float(np.nan_to_num(log_w.max(), neginf=0))
+        w = np.exp(log_w - data.log_scale)
+        if not np.isfinite(w * E).all():
+            raise shared(RunError("the final state has local energies that are not finite"))
+        values = {"energy": np.c_[E.real, E.imag, abs(E) ** 2]}
+        uniform = np.asarray(
+            jax.random.uniform(self.problem.key("measure", data.draws, 1), w.shape)
+        )
+        if self.config.ansatz.is_real:
+            square = shard.map(self._square, self.prepared, spins, log_psi, shard.mine(uniform))
+            values["energy"][:, 2] = shard.everyone(square)
+        for name in filter(self.estimators.__contains__, names):
+            found = shard.map(
+                self.estimators[name], self.prepared, spins, log_psi, shard.mine(uniform)
+            )
+            # The weights hold only for invariant quantities.
+            group = self.wave_function.group
+            values[name] = self.observables[name].symmetrised(shard.everyone(found), group)
+        self._add(w, values)
+        data.accepted = data.accepted + accepted
+        data.squares = data.squares + w**2 @ E.real[:, None] ** np.arange(3)
+
+    def _add(self, w: np.ndarray, values: Mapping[str, np.ndarray]) -> None:
+        data, count = self.data, self.data.series.shape[1]
+        weights = stats.bin_by_chain(w, count)
+        for name, value in values.items():
+            sums = stats.bin_by_chain(w[:, None] * value, count)
+            old = data.bins.get(name, Bins(0 * weights, 0 * sums, 0))
+            data.bins[name] = Bins(old.weights + weights, old.sums + sums, old.samples + len(w))
+            if name == "energy":
+                data.series = np.concatenate([data.series, np.c_[weights, sums[:, 0]][None]])

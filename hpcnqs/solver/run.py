@@ -1,0 +1,122 @@
+"""The two ways into a run. Both refuse bad input before JAX is loaded or anything is written."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from hpcnqs.calculation import planning
+from hpcnqs.config import Request, read
+from hpcnqs.config.registry import PASSED
+from hpcnqs.config.user_code import UserCode, import_paths
+from hpcnqs.errors import InputError
+from hpcnqs.parallel import comm as communicators
+from hpcnqs.runner.execute import execute
+from hpcnqs.runner.stop import Stop
+from hpcnqs.runner.watcher import Watcher
+from hpcnqs.store import nesting
+from hpcnqs.store.folder import Folder
+from hpcnqs.store.records import Record
+
+Location = str | os.PathLike[str]
+
+
+def run(
+    request: Request,
+    out: Location,
+    watcher: Watcher,
+    stop: Stop,
+    operators: Mapping[str, Any] | None = None,
+) -> Record:
+    """Optimise, then measure. Continues whatever the folder holds."""
+    comm = communicators.world()
+    with comm.ending_together():
+        folder = _folder(comm, out)
+        stored, damage = comm.on_root(folder.newest)
+        promised = comm.on_root(lambda: planning.as_promised(folder, stored))
+        planned = comm.agree(lambda: planning.plan(_with_passed_names(request), promised))
+        if stored is None:
+            comm.on_root(lambda: nesting.check(folder.path, "run"))
+        from hpcnqs.solver.solve import Solve
+
+        work = Solve(planned, request.code, operators or {}, comm, stored)
+        return execute(work, comm, folder, stored, damage, watcher, stop)
+
+
+def measure(
+    out: Location,
+    samples: int | None,
+    observables: Sequence[Any],
+    hidden: int,
+    code: UserCode,
+    watcher: Watcher,
+    stop: Stop,
+    operators: Mapping[str, Any] | None = None,
+) -> Record:
+    """Bring a finished run up to `samples` in all, and add observables.
+
+    Asked for nothing, it completes an interrupted measurement or doubles a complete one.
+    """
+    comm = communicators.world()
+    code = replace(code, named=code.named | set(import_paths(list(observables))))
+    with comm.ending_together():
+        folder = _folder(comm, out)
+        stored, damage = comm.on_root(folder.newest)
+        request = comm.agree(lambda: _more(folder, stored, samples, observables, hidden, operators))
+        request = replace(request, code=code)  # and not the classes that the stored config names
+        planned = comm.agree(lambda: planning.plan(_with_passed_names(request), stored))
+        from hpcnqs.solver.solve import Solve
+
+        work = Solve(planned, code, operators or {}, comm, stored)
+        return execute(work, comm, folder, stored, damage, watcher, stop)
+
+
+def _folder(comm: communicators.Comm, out: Location) -> Folder:
+    comm.require_same(out=str(Path(out)))
+    return Folder(comm.on_root(lambda: Folder.for_writing(out).path))
+
+
+def _more(
+    folder: Folder,
+    stored: Record | None,
+    samples: int | None,
+    observables: Sequence[Any],
+    hidden: int,
+    operators: Mapping[str, Any] | None,
+) -> Request:
+    if stored is None:
+        raise InputError(f"{folder.path} holds no run")
+    config, before = stored.config, stored.config["measure"]
+    if stored.measurement is None:
+        steps = sum(stage["steps"] for stage in config["stages"])
+        raise InputError(
+            f"{folder.path} is at step {stored.state.step} of {steps}; finish it with `run`"
+        )
+    if samples is None:
+        is_complete = stored.outcome and not (observables or operators or hidden)
+        samples = before["samples"] * (2 if is_complete and not config["sampling"]["exact"] else 1)
+    wanted = before | {
+        "samples": samples,
+        "observables": [*before["observables"], *observables],
+        "hidden": hidden or before["hidden"],
+    }
+    return replace(read(config, {"measure": wanted}), chosen=tuple(stored.given))
+
+
+def _with_passed_names(request: Request) -> Request:
+    """An object from Python takes the place of a name."""
+    given = dict(request.given)
+    for kind in request.code.passed:
+        if isinstance(table := given.get(kind, {}), dict):
+            if table.get("name", PASSED) != PASSED:
+                raise InputError(f"{kind}.name: leave it out or write {PASSED!r} for your own")
+            given[kind] = table | {"name": PASSED}
+    return replace(request, given=given)
+
+
+def forget_compiled() -> None:
+    """Between the runs of one process, which would otherwise keep every step's machine code."""
+    import jax
+
+    jax.clear_caches()

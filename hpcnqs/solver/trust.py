@@ -1,0 +1,108 @@
+"""Reasons not to publish a result."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hpcnqs.calculation.config import Config
+from hpcnqs.store.records import Measurement, TrainingState
+from hpcnqs.vmc import stats
+
+_FROZEN = 0.02  # of the chains
+_COLLAPSED = 0.05  # effective fraction
+_FALLING, _RISEN = 3e-4, 2e-3  # of the energy
+_ROUND_OFF = 1e-7  # of the energy
+_MIN_STEPS, _MIN_BINS = 20, 16
+
+
+def effective_fraction(data: Measurement) -> float:
+    energy = data.bins["energy"]
+    return float(energy.weights.sum() ** 2 / max(data.squares[0], 1e-300) / energy.samples)
+
+
+def autocorrelation(data: Measurement) -> float:
+    """How many successive samples of a chain count as one: the squared error over the naive one."""
+    energy = data.bins["energy"]
+    mean, error = stats.jackknife(energy.sums, energy.weights, lambda m: m[..., 0])
+    spread = data.squares @ [mean**2, -2 * mean, 1]
+    if not spread > 1e-12 * data.squares[2]:  # an eigenstate: only round-off is left
+        return 1.0
+    return float(np.nan_to_num(error**2 * energy.weights.sum() ** 2 / spread, nan=1.0))
+
+
+def diagnostics(data: Measurement) -> dict[str, Any]:
+    figures: dict[str, Any] = {"samples": {name: bins.samples for name, bins in data.bins.items()}}
+    if rounds := len(data.series):
+        figures |= {
+            "chains": len(data.chains),
+            "sweeps": data.sweeps,
+            "acceptance": float(data.accepted.mean() / rounds),
+            "autocorrelation": autocorrelation(data),
+            "effective_fraction": effective_fraction(data),
+        }
+    return figures
+
+
+def mixing_faults(data: Measurement) -> list[str]:
+    """Those that longer chains may cure."""
+    faults, rounds = [], len(data.series)
+    if (frozen := np.mean(data.accepted == 0)) > _FROZEN:
+        faults.append(f"{frozen:.0%} of the chains are frozen")
+    if rounds >= 8 and data.series.shape[1] >= _MIN_BINS:
+        if (tau := autocorrelation(data)) > max(4, rounds / 3):
+            faults.append(f"the chains disagree (autocorrelation {tau:.0f} of {rounds} rounds)")
+        early, late = data.series[: rounds // 4].sum(0), data.series[rounds // 4 :].sum(0)
+        drift, error = stats.jackknife(
+            np.c_[early, late],
+            np.ones(len(late)),
+            lambda m: m[..., 1] / m[..., 0] - m[..., 3] / m[..., 2],
+        )
+        if abs(drift) > 4.5 * error + _ROUND_OFF * abs(late[:, 1].sum() / late[:, 0].sum()):
+            faults.append("the energy drifts along the chains, so they are not thermalised")
+    return faults
+
+
+def warnings(
+    config: Config, state: TrainingState, data: Measurement, results: Mapping[str, Any]
+) -> list[str]:
+    found = []
+    if len(data.series):
+        found += mixing_faults(data)
+        if (kept := effective_fraction(data)) < _COLLAPSED:
+            found.append(f"the effective sample size has collapsed to {kept:.1%} of the samples")
+        if data.series.shape[1] < _MIN_BINS:
+            found.append("too few samples for an error bar; raise measure.samples")
+    if results["energy"]["mean"] is None:  # one bin holds all the weight
+        return found
+    found += _convergence(state, results["energy"])
+    energy, lowest = results["energy"], results.get("floor") or results.get("ground_energy")
+    if lowest and energy["mean"] + 4.5 * energy["error"] < lowest["mean"] * (1 + _ROUND_OFF):
+        found.append(f"the energy is below its exact bound of {lowest['mean']:.6f}")
+    found += config.ansatz.doubts(config, results)
+    for observable in config.measure.observables:
+        found += observable.doubts(config.model, config.sector, results)
+    return found + config.model.doubts(config.sector, results)
+
+
+def _convergence(state: TrainingState, final: Mapping[str, Any]) -> list[str]:
+    """Compare the last two fifths of the last stage, and the measured energy with them."""
+    energy, stage = state.lineage("energy"), state.lineage("stage")
+    if len(energy) < _MIN_STEPS:
+        return [f"{len(energy)} steps are too few to tell whether the energy has converged"]
+    span = max(np.sum(stage == stage[-1]) // 5, _MIN_STEPS // 2)
+    before, after = energy[-2 * span : -span], energy[-span:]
+    fall = before.mean() - after.mean()
+    noise = np.diff(energy[-2 * span :]).std() / np.sqrt(span)  # differences leave out the trend
+    if fall > max(3 * noise, _FALLING * abs(after.mean())):
+        return [
+            f"the energy is still falling, by {fall / abs(after.mean()):.1e} of itself over the "
+            f"last {span} steps; raise the last stage's steps and run again"
+        ]
+    lowest = min(before.mean(), after.mean())
+    if final["mean"] - lowest > _RISEN * abs(lowest) + 3 * np.hypot(final["error"] or 0, noise):
+        return [
+            "the final energy is above what the last steps had reached; "
+            "raise the last stage's steps and run again"
+        ]
+    return []

@@ -1,0 +1,76 @@
+"""Eq. 13 with characters: ψ(σ) = Σ_g χ(g)* Ψ(gσ), or the real part of that."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from hpcnqs.lattices.symmetry import Group, Turn
+
+Products = tuple[tuple[tuple[int, ...], int], ...]  # sets of spins, each with its required product
+
+
+def log_modulus(log_Psi: Array, conjugation: Turn | None) -> Array:
+    """What the chains follow. Under conjugation, training leaves the imaginary part of Ψ free."""
+    if conjugation is None:
+        return log_Psi.real
+    return log_Psi.real + jnp.log(abs(jnp.cos(log_Psi.imag + np.pi * float(conjugation))))
+
+
+class Projected(NamedTuple):
+    log_psi: Array
+    log_weight: Array  # of |ψ|² / Σ_g |Ψ(gσ)|^power, for samples of |Ψ|^power
+    shares: Array  # χ(g)* Ψ(gσ) / ψ(σ): ∂ log ψ is Σ_g shares · ∂ log Ψ(gσ), or its real part
+
+
+class Projection:
+    """On the characters of a group, and on the eigenvalues of some products of spins."""
+
+    def __init__(self, group: Group, dtype: Any, products: Products = ()) -> None:
+        self.group, self.products = group, products
+        self.sources, self.signs, self.characters = group.arrays()
+        self.terms, self.conjugation = len(self.sources), group.conjugation
+        self.rows = 2 if self.conjugation is None else 1  # of the Jacobian, for a sample
+        self._factors = self.characters.conj() * np.exp(1j * np.pi * float(group.conjugation or 0))
+        self._round_off = (10 * np.finfo(dtype).eps) ** 2
+
+    def __call__(
+        self, log_network: Callable[[Array], Array], spins: Array, power: float = 2
+    ) -> Projected:
+        images = self.images(spins)
+        log_images = log_network(images)
+        if self.products:
+            log_images = jnp.where(self.allows(images), log_images, -jnp.inf)
+        return self._combine(log_images, power)
+
+    def images(self, spins: Array) -> Array:
+        """[..., N] to [..., terms, N]."""
+        if self.terms == 1:
+            return spins[..., None, :]
+        return spins[..., self.sources] * self.signs[:, None]
+
+    def allows(self, spins: Any) -> Any:
+        allowed = np.ones(spins.shape[:-1], bool)
+        for members, product in self.products:
+            allowed = (spins[..., list(members)].prod(axis=-1) == product) & allowed
+        return allowed
+
+    def _combine(self, log_images: Array, power: float) -> Projected:
+        top = jax.lax.stop_gradient(log_images.real.max(axis=-1, keepdims=True))
+        top = jnp.where(top == -jnp.inf, 0, top)
+        summands = self._factors * jnp.exp(log_images - top)
+        psi, norm = summands.sum(axis=-1), (abs(summands) ** 2).sum(axis=-1)
+        psi = psi if self.conjugation is None else psi.real + 0j
+        # Terms that cancel to round-off mark a zero of ψ, where no ratio has a meaning.
+        zero = abs(psi) ** 2 <= self._round_off * norm
+        psi = jnp.where(zero, 1, psi)
+        log_psi = jnp.log(psi) + top[..., 0]
+        sampled = jax.nn.logsumexp(power * log_modulus(log_images, self.conjugation), axis=-1)
+        return Projected(
+            jnp.where(zero, -jnp.inf, log_psi),
+            jnp.where(zero, -jnp.inf, 2 * log_psi.real - sampled),
+            jnp.where(zero[..., None], 0, summands / psi[..., None]),
+        )

@@ -1,0 +1,39 @@
+"""Nothing outside a class's own file asks for its name."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import hpcnqs
+from hpcnqs.config import registry
+
+PACKAGE = Path(hpcnqs.__file__).parent
+HOMES = {
+    name: PACKAGE.parent.joinpath(*path.partition(":")[0].split("."))
+    for kind in ("model", "ansatz")
+    for name, path in registry.BUILT_IN[kind].items()
+}
+
+
+@pytest.fixture(scope="module")
+def words():
+    """By file: its string literals, and the modules that it imports."""
+    found = {}
+    for file in PACKAGE.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(file.read_text())))
+        found[file] = {node.value for node in nodes if isinstance(node, ast.Constant)}
+        found[file] |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    return found
+
+
+@pytest.mark.parametrize("name", HOMES)
+def test_a_name_stands_only_in_the_registry_and_its_own_file(words, name):
+    home = HOMES[name]
+    module = ".".join(home.relative_to(PACKAGE.parent).parts)
+    for file, used in words.items():
+        if file == Path(registry.__file__) or file.with_suffix("").is_relative_to(home):
+            continue
+        assert name not in used, file
+        if name != registry.PASSED:
+            assert not any(f"{word}.".startswith(f"{module}.") for word in used), file
