@@ -6,13 +6,15 @@ A stored file may come from anyone. So a name is imported only if the user's own
 import functools
 import hashlib
 import importlib
+import os
 import re
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from hpcnqs.config.source_files import SourceFiles, source_files
@@ -103,8 +105,26 @@ class _Finder:
             del sys.modules[name]
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        source = self._served.get(name)
-        return PathFinder.find_spec(name, [str(source.root)]) if source else None
+        source = self._served.get(name.partition(".")[0])
+        if source is None:
+            return None
+        spec = PathFinder.find_spec(name, path or [str(source.root)])
+        if spec and spec.origin:
+            text = source.contents.get(os.path.relpath(spec.origin, source.root))
+            if text is not None:
+                spec.loader = _AsRead(name, spec.origin, text)
+        return spec
+
+
+class _AsRead(SourceFileLoader):
+    """Runs the text that the digest was taken of: not a later edit, nor stale bytecode."""
+
+    def __init__(self, name: str, path: str, text: bytes) -> None:
+        super().__init__(name, path)
+        self._text = text
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self._text, self.path)
 
 
 @functools.cache

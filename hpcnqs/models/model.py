@@ -175,14 +175,14 @@ class Model(Component):
 
     def priors(self, sector: Sector) -> list[str]:
         """The sign priors to try: those under which the fewest flips raise the energy."""
-        wrong: dict[str, float] = {}
+        masks: dict[str, np.ndarray] = {}
         for prior in ("none", "marshall", "dimer"):
             mask = self.prior_mask(prior)
-            weight = sum(_raising(term, mask) for term in self._terms)
-            if weight not in wrong.values():
-                wrong[prior] = weight
-        best = sorted(wrong, key=wrong.__getitem__)
-        return [prior for prior in best[:2] if wrong[prior] <= _CLOSE_CALL * wrong[best[0]]]
+            if not any((mask == other).all() or (mask != other).all() for other in masks.values()):
+                masks[prior] = mask
+        wrong = {p: sum(_raising(term, mask) for term in self._terms) for p, mask in masks.items()}
+        best, *others = sorted(wrong, key=wrong.__getitem__)
+        return [best, *(prior for prior in others[:1] if wrong[prior] < _CLOSE_CALL * wrong[best])]
 
     @property
     def is_sign_free(self) -> bool:

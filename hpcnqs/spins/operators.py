@@ -106,4 +106,4 @@ class Sum:
         return self.first.matrix(space) + self.second.matrix(space)
 
     def to_netket(self) -> Any:
-        return self.first.to_netket() + self.second.to_netket().to_local_operator()
+        return self.first.to_netket().to_pauli_strings() + self.second.to_netket()

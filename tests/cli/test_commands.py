@@ -44,7 +44,7 @@ def test_the_wheel_runs_the_quickstart_outside_the_checkout_and_without_mpi(tmp_
     assert shown["results"].keys() >= {"r_neel", "m_p", "r_plaquette", "total_spin_squared"}
     assert -0.4642 < shown["results"]["energy_per_site"]["mean"] < -0.3
     assert 0 < shown["diagnostics"]["acceptance"] < 1
-    assert (tmp_path / "unpacked" / "hpcnqs" / "results" / "index.html.j2").exists()
+    assert (tmp_path / "unpacked" / "hpcnqs" / "reports" / "index.html.j2").exists()
 
 
 def test_show_sets_the_exact_energy_beside_the_runs_and_prints_warnings():

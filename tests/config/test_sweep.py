@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 
 from hpcnqs import InputError
 from hpcnqs.calculation import planning
-from hpcnqs.calculation.config import Config
 from hpcnqs.cluster.estimate import estimate
 from hpcnqs.cluster.site import Site
 from hpcnqs.config import read
 from hpcnqs.config.user_code import UserCode
+from hpcnqs.lattices.symmetry import Group
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.sweeps import points as sweep
 from hpcnqs.sweeps.tasks import tasks
@@ -108,7 +108,7 @@ def test_any_text_gives_distinct_plain_folder_names(values):
         ({"grids": {}}, "did you mean 'grid'"),
         ({"grid": {"model.L": 6}}, "needs a list"),
         ({"grid": {"model.L": []}}, "needs a list"),
-        ({"grid": {"model.K": [1]}}, "model.k: unknown key"),
+        ({"grid": {"model.K": [1]}}, "model.k: not a key"),
         ({"grid": {"seed": [0]}, "cases": [{"seed": 1}]}, "both in the grid and in a case"),
         ({"grid": {"seed": [0, 1]}, "chain": "model.L"}, "not swept"),
         ({"grid": {"seed": [0, 1]}, "chain": "seed"}, "independent"),
@@ -128,10 +128,10 @@ def test_each_point_is_resolved_once_and_its_groups_are_shared(monkeypatch):
         monkeypatch.setattr(owner, name, lambda *a: calls.append(name) or original(*a))
         return calls
 
-    resolved, grouped = count(planning, "resolve"), count(Config, "full_group")
+    resolved, grouped = count(planning, "resolve"), count(Group, "adding")
     grid = {"model.L": [8, 10], "seed": list(range(50))}
     estimate(
         tasks(read(BASE | {"sweep": {"grid": grid, "chain": "model.L"}}), None), Site(), UserCode()
     )
     assert len(resolved) == 100
-    assert len(grouped) < 10
+    assert len(grouped) < 50  # for two sizes, where each point would need more than ten

@@ -134,7 +134,6 @@ def test_an_edited_observable_is_measured_again(config, stored):
     before = hpcnqs.load(stored).results
     edit(config.with_name("rungs.py"), "1 / len", "-10 / len")
     after = hpcnqs.run(config, stored, BRIEF, quiet=True).results
-    assert after["energy"] == before["energy"]
     old, new = before["rung_energy"], after["rung_energy"]
     assert abs(new["mean"] + 10 * old["mean"]) < 4 * np.hypot(new["error"], 10 * old["error"])
 

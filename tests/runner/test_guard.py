@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpcnqs
-from hpcnqs.optimisers.schedule import Schedule
+from hpcnqs.optimisers.spring import Spring
 from hpcnqs.solver import guard
 from hpcnqs.solver.stepper import Stepper
 from hpcnqs.spins.operators import netket
@@ -112,12 +112,19 @@ def test_a_run_does_not_end_on_a_ruined_state(tmp_path, monkeypatch, healthy, at
 
 
 def test_a_run_does_not_end_uphill_of_a_slow_drift(tmp_path, monkeypatch):
-    """From step 100 the rate is negative, and so small that each rise passes as noise."""
-    monkeypatch.setattr(Schedule, "at", lambda _, step: 0.02 if step < 100 else -2e-4)
+    """From step 100 it climbs the gradient, and no single rise counts as a fall."""
+    update = Spring.update
+
+    def drifting(self, state, here, step, caution):
+        found = update(self, state, here, step, caution)
+        return found if step < 100 else found._replace(theta=here.theta + 1e-3 * here.gradient())
+
+    monkeypatch.setattr(Spring, "update", drifting)
+    monkeypatch.setattr(guard, "is_worse", lambda *_: False)
     run = support.run(tmp_path, CHANGES | {"stages": [{"steps": 200}]})
     (note,), history = retreats(run), run.history["energy"]
     assert note.startswith("step 200")
-    assert energy(run) < np.median(history[-20:]) - 0.01
+    assert energy(run) < np.median(history[90:110]) + 0.1 < np.median(history[-20:]) - 0.1
 
 
 @given(st.floats(1e-9, 1e9), st.floats(-1e3, 1e3))

@@ -13,7 +13,7 @@ import pytest
 import hpcnqs
 from hpcnqs.config import read
 from hpcnqs.parallel import machine
-from hpcnqs.runner import descent, execute
+from hpcnqs.solver import solve, stepper
 from hpcnqs.solver.problem import Problem
 from hpcnqs.store import files
 from hpcnqs.store.digest import as_json
@@ -50,8 +50,8 @@ def stored(tmp_path_factory):
     """Runs in each state. Hundreds more follow, so what touches no file is worked out once."""
     root = tmp_path_factory.mktemp("stored")
     with pytest.MonkeyPatch.context() as patch:
-        remember(patch, execute, "Problem", lambda config, *_: config.steps)
-        remember(patch, descent, "Summation", lambda *_: None)
+        remember(patch, solve, "Problem", lambda config, *_: config.steps)
+        remember(patch, stepper, "ReadoutSum", lambda *_: None)
         remember(patch, machine, "versions", lambda *_: None)
         remember(patch, Problem, "amplitudes", lambda _, state: as_json(state.parameters))
         remember(patch, files, "_to_hdf5", lambda tree: tree | {"seconds": 0})

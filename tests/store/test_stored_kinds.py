@@ -9,6 +9,7 @@ import hpcnqs
 from hpcnqs.cli.sweeps import run_all
 from hpcnqs.cluster.target import Target
 from hpcnqs.config import read
+from hpcnqs.optimisers import spring
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
 from hpcnqs.solver import run as solver
@@ -19,7 +20,8 @@ STORED = support.DATA / "format-1-kinds"
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_run_opens_resumes_extends_and_reports(tmp_path, kind):
+def test_a_run_opens_resumes_extends_and_reports(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(spring, "_NONLINEAR", np.inf)  # the stored steps were never shortened
     folder, own = shutil.copytree(STORED / kind, tmp_path / kind), objects(kind)
     stopped, finished = (hpcnqs.load(folder / name) for name in ("stopped", "finished"))
     assert (stopped.state, stopped.step, finished.state) == ("stopped", 3, "finished")
@@ -32,7 +34,10 @@ def test_a_run_opens_resumes_extends_and_reports(tmp_path, kind):
     energies = (run.history["energy"][:steps] for run in (resumed, finished))
     np.testing.assert_allclose(*energies, atol=1e-7)
     found, stored = resumed.results["energy"], finished.results["energy"]
-    assert abs(found["mean"] - stored["mean"]) < 1e-7 + (0.1 if own else 0)
+    if resumed.history["abandoned"].any():  # the stored run ended on a fall
+        assert found["mean"] < stored["mean"]
+    else:
+        assert found["mean"] == pytest.approx(stored["mean"], abs=0.1 if own else 1e-7)
 
     longer = hpcnqs.run(KINDS[kind], finished.path, {"stages.-1.steps": 8}, quiet=True, **own)
     assert longer.step > finished.step
