@@ -56,7 +56,7 @@ def _observables(entries: list[Any], code: UserCode) -> list[Observable]:
     for number, entry in enumerate(entries):
         table = entry if isinstance(entry, dict) else {"name": entry}
         observable = component(Observable, table, code, f"measure.observables.{number}")
-        found[repr(observable.model_dump(exclude={"fingerprint"}))] = observable
+        found[repr(vars(observable) | {"fingerprint": None})] = observable
     return list(found.values())
 
 

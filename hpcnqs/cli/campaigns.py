@@ -1,5 +1,6 @@
 """The commands of a login node. None imports JAX or MPI."""
 
+import gc
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -27,10 +28,9 @@ def plan(
     from hpcnqs.cluster.estimate import estimate
     from hpcnqs.cluster.site import read_site
     from hpcnqs.config import read
-    from hpcnqs.sweeps.tasks import tasks
 
-    request = read(config, overrides or ())
-    emit(estimate(tasks(request, None), read_site(site), request.code), as_json, text.plan)
+    gc.disable()  # it would search thousands of configs for cycles, again and again
+    emit(estimate(read(config, overrides or ()), read_site(site)), as_json, text.plan)
 
 
 @app.command()

@@ -72,7 +72,7 @@ def measure(
         list[str] | None,
         typer.Option(
             metavar="NAME,...",
-            help="To add: spin, plaquette, total-spin, or your own module:Class.",
+            help="To add: spin, plaquette, total-spin or module:Class.",
         ),
     ] = None,
     hidden: Annotated[int, typer.Option(help="Store this many hidden vectors.")] = 0,

@@ -1,17 +1,15 @@
 """What a sweep will cost, before anything starts."""
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 from hpcnqs.calculation import cost
-from hpcnqs.calculation.assemble import assemble
 from hpcnqs.calculation.config import Config
 from hpcnqs.cluster.site import Resources, Site
-from hpcnqs.config.user_code import UserCode
+from hpcnqs.config import Request
 from hpcnqs.errors import InputError
 from hpcnqs.optimisers.cost import Work
-from hpcnqs.sweeps.tasks import Task
+from hpcnqs.sweeps.tasks import Task, tasks_with_configs
 
 _CORE_GFLOPS, _GPU_GFLOPS = 120.0, 3000.0
 METHOD = (
@@ -39,9 +37,10 @@ def check_memory(name: str, config: Config, resources: Resources) -> None:
         raise InputError(f"at the sweep's point {name}:\n{error}") from None
 
 
-def estimate(tasks: Sequence[Task], site: Site, code: UserCode) -> dict[str, Any]:
+def estimate(request: Request, site: Site) -> dict[str, Any]:
     resources = functools.cache(site.resources)
-    runs = [_run(task, assemble(task.config, code), resources(task.side)) for task in tasks]
+    planned = tasks_with_configs(request, None)
+    runs = [_run(task, config, resources(task.side)) for task, config in planned]
     totals = {key: sum(run[key] for run in runs) for key in ("gpu_hours", "core_hours")}
     return {"runs": runs, **totals, "method": METHOD}
 

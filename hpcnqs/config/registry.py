@@ -61,13 +61,13 @@ def known(base: type[C], name: Any) -> type[C]:
 def find(base: type[C], name: Any, code: UserCode, key: str) -> tuple[str, type[C]]:
     """The name as it is stored, and its class. `key` is where the config gives the name."""
     if not is_import_path(name):
-        names = BUILT_IN[base.kind]
-        if not isinstance(name, str) or word(name) not in names:
+        names, spelled = BUILT_IN[base.kind], word(name)
+        if not isinstance(name, str) or spelled not in names:
             raise InputError(
                 f"{key}: unknown name {name!r}; {choices(str(name), names)}, "
                 "or your own class as module:Class"
             )
-        return word(name), _imported(names[word(name)])
+        return spelled, _imported(names[spelled])
     found = code.load(name, key)
     if not (inspect.isclass(found) and issubclass(found, base)):
         raise InputError(f"{key}: {name} must be a subclass of hpcnqs.{base.__name__}")

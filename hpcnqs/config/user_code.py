@@ -20,9 +20,11 @@ from typing import Any
 from hpcnqs.config.source_files import SourceFiles, source_files
 from hpcnqs.errors import HpcnqsError, InputError
 
+_IMPORT_PATH = re.compile(r"\w+(\.\w+)*:\w+")
+
 
 def is_import_path(name: Any) -> bool:
-    return isinstance(name, str) and bool(re.fullmatch(r"\w+(\.\w+)*:\w+", name))
+    return isinstance(name, str) and _IMPORT_PATH.fullmatch(name) is not None
 
 
 def import_paths(value: Any) -> Iterator[str]:

@@ -102,9 +102,8 @@ class Model(Component):
     def space_group(self) -> SpaceGroup:
         """Only which couplings are equal matters, so a sweep's points share one."""
         lattice, terms = self.lattice(), self._terms
-        alike = np.unique(np.concatenate([term.couplings for term in terms]), return_inverse=True)[
-            1
-        ]
+        couplings = np.concatenate([term.couplings for term in terms])
+        alike = np.sort(couplings).searchsorted(couplings)  # one number for each value
         key = lattice, alike.tobytes(), *((term.letters, term.sites.tobytes()) for term in terms)
         if key not in _space_groups:
             ends = np.cumsum([len(term.sites) for term in terms])

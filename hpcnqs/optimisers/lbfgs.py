@@ -1,7 +1,7 @@
 """L-BFGS on the full sum of a real amplitude, one iteration a step.
 
 SciPy gives the direction. The line search is ours, since it must also bound the angle by which the
-state turns.
+state turns: SciPy's own L-BFGS-B leaps to where a ReLU unit is 0 everywhere, and returns NaN.
 """
 
 from functools import partial

@@ -56,6 +56,12 @@ def tasks(request: Request, campaign: Campaign | None, only: str | None = None) 
 
     With `only`, just the run in that folder of the sweep.
     """
+    return [task for task, _ in tasks_with_configs(request, campaign, only)]
+
+
+def tasks_with_configs(
+    request: Request, campaign: Campaign | None, only: str | None = None
+) -> list[tuple[Task, Config]]:
     wanted, renamed = points(request), dict[str | None, str]()
     if only and "sweep" not in request.given:
         wanted = [Point(only, request)]
@@ -72,7 +78,8 @@ def tasks(request: Request, campaign: Campaign | None, only: str | None = None) 
             f"--out: {only} is a run of the sweep around it, and the config has no such point. "
             "To add points, give the sweep's folder."
         )
-    return [planner.tasks[only]] if only else list(planner.tasks.values())
+    names = [only] if only else planner.tasks
+    return [(planner.tasks[name], planner.configs[name]) for name in names]
 
 
 def check_unchanged(queued: Task, asked: Task, code: UserCode) -> None:

@@ -10,7 +10,6 @@ from hpcnqs.cluster.estimate import estimate
 from hpcnqs.cluster.site import read_site
 from hpcnqs.cluster.target import Target
 from hpcnqs.config import read
-from hpcnqs.config.user_code import UserCode
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
 from hpcnqs.solver import run as solver
@@ -47,12 +46,7 @@ def test_each_workflow_is_valid_and_fits_the_gpu_site(name):
     if name.startswith("site-"):
         assert read_site(path).resources(18).nodes == 4
     else:
-        assert (
-            estimate(tasks(read(path), None), read_site(SHIPPED / "site-gpu.toml"), UserCode())[
-                "gpu_hours"
-            ]
-            > 0
-        )
+        assert estimate(read(path), read_site(SHIPPED / "site-gpu.toml"))["gpu_hours"] > 0
 
 
 def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):

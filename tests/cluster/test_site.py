@@ -7,8 +7,6 @@ from hpcnqs.cluster.estimate import estimate
 from hpcnqs.cluster.script import Script
 from hpcnqs.cluster.site import read_site
 from hpcnqs.config import read
-from hpcnqs.config.user_code import UserCode
-from hpcnqs.sweeps.tasks import tasks
 from tests import support
 
 GPU = support.ROOT / "slurm" / "site-gpu.toml"
@@ -80,12 +78,11 @@ def test_the_example_script_is_what_submit_writes():
 
 
 def test_the_plan_shares_work_and_rows_among_ranks():
-    paper = tasks(read(support.ROOT / "workflows" / "paper.toml"), None)
+    paper = read(support.ROOT / "workflows" / "paper.toml")
     (four,), (eight,), (linked,) = (
         estimate(
             paper,
             read_site(GPU).model_copy(update={"nodes": n, "link_gb_per_second": link}),
-            UserCode(),
         )["runs"]
         for n, link in [(1, 1e9), (2, 1e9), (2, 1)]
     )

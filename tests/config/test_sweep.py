@@ -7,7 +7,6 @@ from hpcnqs.calculation import planning
 from hpcnqs.cluster.estimate import estimate
 from hpcnqs.cluster.site import Site
 from hpcnqs.config import read
-from hpcnqs.config.user_code import UserCode
 from hpcnqs.lattices.symmetry import Group
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.sweeps import points as sweep
@@ -130,8 +129,6 @@ def test_each_point_is_resolved_once_and_its_groups_are_shared(monkeypatch):
 
     resolved, grouped = count(planning, "resolve"), count(Group, "adding")
     grid = {"model.L": [8, 10], "seed": list(range(50))}
-    estimate(
-        tasks(read(BASE | {"sweep": {"grid": grid, "chain": "model.L"}}), None), Site(), UserCode()
-    )
+    estimate(read(BASE | {"sweep": {"grid": grid, "chain": "model.L"}}), Site())
     assert len(resolved) == 100
     assert len(grouped) < 50  # for two sizes, where each point would need more than ten
