@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 DRAWS = 4000
 _SEED = 20231128
 _ONE_SIGMA = (15.865, 84.135)  # percentiles
+_MAX_STEP = 0.5  # of a power law's exponent
+_MAX_EXPONENT = 30
 
 
 class NoFit(Exception):
@@ -40,24 +43,31 @@ def spread(draws: np.ndarray) -> float:
 def sigmas(errors: Sequence[float | None]) -> np.ndarray | None:
     """An exact value among noisy ones pins the fit. Without any error bar, weights are equal."""
     sigma = np.array([error or 0.0 for error in errors])
-    return np.where(sigma > 0, sigma, 1e-4 * sigma[sigma > 0].min()) if sigma.any() else None
+    if not sigma.any():
+        return None
+    return np.where(sigma > 0, sigma, 1e-4 * sigma[sigma > 0].min())
 
 
-def projector(design: np.ndarray, sigma: np.ndarray | None) -> np.ndarray:
-    """The [parameter, point] matrix that takes data to the best parameters."""
-    weights = np.ones(len(design)) if sigma is None else 1 / sigma
-    weighted = design * weights[:, None]
-    scale = np.linalg.norm(weighted, axis=0)
-    return np.linalg.pinv(weighted / scale, rcond=1e-14) * weights / scale[:, None]
-
-
-def _judged(
+def _chi2_and_noise(
     residuals: np.ndarray, sigma: np.ndarray | None, dof: int
 ) -> tuple[float | None, np.ndarray | None]:
-    """χ², and the noise to resample with: the error bars, or else the scatter about the fit."""
+    """The noise to resample with is the error bars, or else the scatter about the fit."""
     if sigma is not None:
-        return float(np.sum((residuals / sigma) ** 2)) if dof else 0.0, sigma
-    return None, np.full(len(residuals), np.sqrt(np.sum(residuals**2) / dof)) if dof else None
+        chi2 = float(np.sum((residuals / sigma) ** 2)) if dof else 0.0
+        return chi2, sigma
+    if not dof:
+        return None, None
+    scatter = np.sqrt(np.sum(residuals**2) / dof)
+    return None, np.full(len(residuals), scatter)
+
+
+def _response(design: np.ndarray, sigma: np.ndarray | None) -> np.ndarray:
+    """How each parameter follows each point, so that one solve serves the data and all draws."""
+    weights = np.ones(len(design)) if sigma is None else 1 / sigma
+    weighted = design * weights[:, None]
+    scale = np.linalg.norm(weighted, axis=0)  # the powers of a small x differ by many decades
+    solution, *_ = scipy.linalg.lstsq(weighted / scale, np.diag(weights), cond=1e-14)
+    return solution / scale[:, None]
 
 
 def polynomial(
@@ -69,21 +79,23 @@ def polynomial(
 ) -> Solution:
     """Coefficients from the constant up. `draws` resamples y where its points share noise."""
     design = np.vander(x, degree + 1, increasing=True)
-    solve, dof = projector(design, sigma), len(x) - degree - 1
-    parameters = solve @ y
-    chi2, scatter = _judged(y - design @ parameters, sigma, dof)
+    response = _response(design, sigma)
+    parameters = response @ y
+    dof = len(x) - degree - 1
+    chi2, scatter = _chi2_and_noise(y - design @ parameters, sigma, dof)
     if draws is None and scatter is not None:
         draws = y + scatter * noise(len(x))
-    return Solution(parameters, None if draws is None else draws @ solve.T, chi2, dof)
+    return Solution(parameters, None if draws is None else draws @ response.T, chi2, dof)
 
 
 def line(x: np.ndarray, x_sigma: np.ndarray, y: np.ndarray, sigma: np.ndarray | None) -> Solution:
     """A straight line through points that are uncertain in x too, by effective variances."""
     if sigma is None:
         return polynomial(x, y, None, 1)
+    design = np.vander(x, 2, increasing=True)
     effective = sigma
     for _ in range(5):
-        slope = projector(np.vander(x, 2, increasing=True), effective)[1] @ y
+        _, slope = _response(design, effective) @ y
         effective = np.hypot(sigma, slope * x_sigma)
     return polynomial(x, y, effective, 1)
 
@@ -94,28 +106,36 @@ def power_law(x: np.ndarray, y: np.ndarray, sigma: np.ndarray | None) -> Solutio
     if clear.sum() < 2:
         raise NoFit("fewer than two values stand clear of zero")
     centre = np.log(x).mean()
-    log_x, w = np.log(x) - centre, np.ones(len(x)) if sigma is None else (sigma.min() / sigma) ** 2
+    log_x = np.log(x) - centre
+    weights = np.ones(len(x)) if sigma is None else (sigma.min() / sigma) ** 2
 
-    def descend(y: np.ndarray, p: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """Gauss-Newton in p for each row of y, with A solved exactly. Also the last step."""
+    # On noisy data, scipy.optimize.newton loses draws to NaN. SciPy's safe solvers take 14 times
+    # (elementwise.find_minimum) to 1000 times (least_squares on each draw) as long as this.
+    def gauss_newton(y: np.ndarray, p: np.ndarray, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """(p, A) for each row of y, and the last step in p. At a given p, A has a closed form."""
         for _ in range(steps):
-            f = np.exp(p[:, None] * log_x)
-            norm = f**2 @ w
-            A = (y * f) @ w / norm
-            slope = f * (log_x - (f**2 @ (w * log_x) / norm)[:, None])
-            step = ((y - A[:, None] * f) * slope) @ w / (A * (slope**2 @ w))
-            p = np.clip(p + np.clip(np.nan_to_num(step), -0.5, 0.5), -30, 30)
+            powers = np.exp(p[:, None] * log_x)
+            norm = powers**2 @ weights
+            A = (y * powers) @ weights / norm
+            mean_log_x = powers**2 @ (weights * log_x) / norm
+            slope = powers * (log_x - mean_log_x[:, None])
+            residuals = y - A[:, None] * powers
+            step = (residuals * slope) @ weights / (A * (slope**2 @ weights))
+            p = p + np.clip(np.nan_to_num(step), -_MAX_STEP, _MAX_STEP)
+            p = np.clip(p, -_MAX_EXPONENT, _MAX_EXPONENT)
             if abs(step).max() < 1e-9:
                 break
-        return np.c_[p, A * np.exp(-p * centre)], step
+        return np.column_stack([p, A * np.exp(-p * centre)]), step
 
     with np.errstate(all="ignore"):
         guess = np.polyfit(log_x[clear], np.log(y[clear]), 1)[:1]
-        (best,), (step,) = descend(y[None], guess, 200)
-        if not (abs(step) < 1e-6 and best[1] > 0):
+        (best,), (last_step,) = gauss_newton(y[None], guess, 200)
+        p, A = best
+        if not (abs(last_step) < 1e-6 and A > 0):
             raise NoFit("the values follow no power law")
-        chi2, scatter = _judged(y - best[1] * x ** best[0], sigma, dof := len(x) - 2)
+        dof = len(x) - 2
+        chi2, scatter = _chi2_and_noise(y - A * x**p, sigma, dof)
         if scatter is None:
             return Solution(best, None, chi2, dof)
-        draws, _ = descend(y + scatter * noise(len(x)), np.full(DRAWS, best[0]), 10)
+        draws, _ = gauss_newton(y + scatter * noise(len(x)), np.full(DRAWS, p), 10)
     return Solution(best, draws, chi2, dof)
