@@ -24,6 +24,8 @@ _TRUE = {"true", "1", "yes", "y", "wahr", "vrai", "verdadero", "vero"}
 _FALSE = {"false", "0", "no", "n", "falsch", "faux", "falso"}
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,\s']\d{3})+")
 _FORMULA = r"(?!-1$)[-=+@\t\r]"
+_SEPARATORS = ",;\t|"
+_MAX_TITLE_LINES = 50
 
 
 def as_csv(lines: Iterable[Sequence[Any]]) -> bytes:
@@ -31,7 +33,8 @@ def as_csv(lines: Iterable[Sequence[Any]]) -> bytes:
         """A spreadsheet would run such text as a formula."""
         return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
 
-    csv.writer(text := io.StringIO()).writerows(map(cell, line) for line in lines)
+    text = io.StringIO()
+    csv.writer(text).writerows(map(cell, line) for line in lines)
     return text.getvalue().encode()
 
 
@@ -53,50 +56,50 @@ def _column(heading: str) -> str:
     return _SPELLING.get(name, name)
 
 
-def _split(text: str) -> tuple[str, list[Line]]:
-    """The header is the first line that names most known columns; a title may stand above it."""
-    top = list(enumerate(io.StringIO(text, newline="").readlines()[:50]))
-    known, _, separator, start = max(
-        (
-            (sum(_column(c) in _KNOWN for c in next(csv.reader([line], delimiter=s))), -n, s, n)
-            for n, line in top
-            for s in ",;\t|"
-        ),
-        default=(0, 0, "", 0),
-    )
-    if known < 2:
+def _find_header(lines: list[str]) -> tuple[int, str]:
+    """The index of the first line that names most known columns, and its separator."""
+    # csv.Sniffer fails under a title, and takes the comma in "L;m2;notes, May" for the separator.
+    known = {}
+    for index, line in enumerate(lines[:_MAX_TITLE_LINES]):
+        for separator in _SEPARATORS:
+            headings = next(csv.reader([line], delimiter=separator))
+            known[index, separator] = sum(_column(heading) in _KNOWN for heading in headings)
+    if max(known.values(), default=0) < 2:
         raise InputError(
             "found no header with at least two known columns, such as model.L, model.J, "
             "ansatz.layers, energy_per_site, m2 and m2_error"
         )
-    stream = io.StringIO(text, newline="")
-    for _ in range(start):
-        stream.readline()
-    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    return max(known, key=lambda place: known[place])
+
+
+def _split(text: str) -> tuple[str, list[Line]]:
+    """The separator, and the rows with their cells still as text."""
+    lines = io.StringIO(text, newline="").readlines()
+    start, separator = _find_header(lines)
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
     header = [_column(heading) for heading in next(reader)]
     if twice := [name for name in header if name and header.count(name) > 1]:
         raise InputError(f"has two columns for {twice[0]}")
-    lines = []
+    rows = []
     for cells in reader:
-        number, cells = start + reader.line_num, [cell.strip() for cell in cells]
+        number = start + reader.line_num
+        cells = [cell.strip() for cell in cells]
+        is_header_again = [_column(cell) for cell in cells] == header
+        if is_header_again or not any(cells):
+            continue
+        counts = f"line {number} has {len(cells)} cells, and the header {len(header)}"
         if any(cells[len(header) :]):
-            raise InputError(
-                f"line {number} has {len(cells)} cells, and the header {len(header)}. "
-                "With decimal commas, separate the columns by semicolons"
-            )
-        if any(cells) and [*map(_column, cells)] != header:
-            if len(cells) < len(header) and header[len(cells)]:
-                raise InputError(
-                    f"line {number} has {len(cells)} cells, and the header {len(header)}. "
-                    "Keep the separator of an empty cell"
-                )
-            pairs = zip(header, cells, strict=False)
-            lines.append((number, {name: cell for name, cell in pairs if name}))
-    return separator, lines
+            raise InputError(f"{counts}. With decimal commas, separate the columns by semicolons")
+        if len(cells) < len(header) and header[len(cells)]:
+            raise InputError(f"{counts}. Keep the separator of an empty cell")
+        pairs = zip(header, cells, strict=False)
+        rows.append((number, {name: cell for name, cell in pairs if name}))
+    return separator, rows
 
 
 def _decimal_mark(lines: list[Line], separator: str) -> str:
     """One for the whole file, from the numbers that leave no doubt. 1,234 is not one of them."""
+    # Neither csv nor pandas finds the mark, and a wrong guess is wrong by a factor of 1000.
     clear: dict[str, str] = {}
     doubtful = None
     for number, cells in lines:
@@ -120,7 +123,8 @@ def _number(text: str, mark: str, whole: bool) -> float | None:
         text = re.sub(r"[.,\s']", "", text)
     if not re.fullmatch(rf"[+-]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][+-]?\d+)?", text):
         return None
-    return value if math.isfinite(value := float(text.replace(",", "."))) else None
+    value = float(text.replace(",", "."))
+    return value if math.isfinite(value) else None
 
 
 def _cell(line: int, name: str, text: str, mark: str) -> Any:
@@ -138,13 +142,13 @@ def _cell(line: int, name: str, text: str, mark: str) -> Any:
     if name.startswith("sector.") and name != "sector.sz":
         return word
     number = _number(text, mark, whole=name not in _REAL)
-    if number is None and name in COUNTS:  # as in 10,0 where no other cell shows the mark
-        number = _number(text, ",", whole=False) if re.search(r",0{1,2}$", text) else None
-    if number is None and name in (*_REAL, *COUNTS):
+    if number is None and name in COUNTS and re.search(r",0{1,2}$", text):
+        number = _number(text, ",", whole=False)  # as in 10,0 where no other cell shows the mark
+    if number is not None:
+        return int(number) if number.is_integer() and name not in _REAL else number
+    if name in (*_REAL, *COUNTS):
         raise InputError(f"line {line}: {name} must be a number, not {text!r}")
-    if number is None:
-        return re.sub(r"[ _]+", "-", word) if name == "model.name" else word
-    return int(number) if number.is_integer() and name not in _REAL else number
+    return re.sub(r"[ _]+", "-", word) if name == "model.name" else word
 
 
 def unused(columns: Iterable[str]) -> list[str]:

@@ -52,6 +52,11 @@ def test_a_saved_table_reads_as_the_clean_one(tmp_path, how):
     assert read(tmp_path, SAVED[how](CLEAN)) == clean
 
 
+def test_a_comma_in_a_heading_is_no_separator(tmp_path):
+    table, _ = read(tmp_path, "L;m2;notes, May\n6;0,09;a\n8;0,07;b\n")
+    assert [cells["m2"] for cells in table] == [0.09, 0.07]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
