@@ -22,7 +22,8 @@ def arrays(
     An array holds one lattice size and one link of the chains, so its runs take about equally
     long, and a run that waits for its neighbour's whole array loses little.
     """
-    groups, link = defaultdict(list), dict[str | None, int]()
+    link: dict[str | None, int] = {}  # how many runs come before each in its chain
+    groups = defaultdict(list)
     for task in tasks:
         link[task.name] = link.get(task.after, -1) + 1
         groups[link[task.name], task.side].append(task)
@@ -30,16 +31,16 @@ def arrays(
     busy = min(len(live), cap or 0)
     places = deque[frozenset[int | str]]([frozenset()] * ((cap or 0) - busy))
     places += [frozenset(live.values())] * busy
-    where = dict[str | None, int | str](live.items())
+    array_of = dict[str | None, int | str](live.items())
     found: list[Array] = []
     for _, group in sorted(groups.items()):
         for start in range(0, len(group), size):
             members = group[start : start + size]
             at_once = min(len(members), cap or size)
-            after = {where[task.after] for task in members if task.after in where}
+            after = {array_of[task.after] for task in members if task.after in array_of}
             if cap:
                 after.update(*(places.popleft() for _ in range(at_once)))
                 places += [frozenset({len(found)})] * at_once
-            where |= {task.name: len(found) for task in members}
+            array_of |= {task.name: len(found) for task in members}
             found.append(Array(members, at_once, frozenset(after)))
     return found

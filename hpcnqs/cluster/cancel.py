@@ -12,13 +12,13 @@ _POLL_SECONDS = 2.0
 
 
 def cancel(campaign: Campaign, patience: float, say: Callable[[str], None]) -> None:
-    campaign.names()
+    campaign.names()  # refuses a folder that holds no sweep
     with campaign.claimed():
-        first = [each for each in queue(batches(campaign)) if each.live]
-        affected = list({each.slot.batch: None for each in first})
+        live = [each for each in queue(batches(campaign)) if each.live]
+        affected = list(dict.fromkeys(each.slot.batch for each in live))
         for batch in affected:
             batch.mark("cancelled")  # its jobs look for this before they start or requeue
-        say(f"cancelling {len(first)} job(s); those that run will save first")
+        say(f"cancelling {len(live)} job(s); those that run will save first")
         deadline = time.monotonic() + patience
         # Again and again, since a job may be starting or requeuing at any moment.
         while jobs := [each.job for each in queue(affected) if each.job and each.live]:

@@ -31,7 +31,8 @@ def conclude(slot: Slot, status: int) -> str:
         if not error.transient or (job.state != "RUNNING" and job.reason != "TimeLimit"):
             raise
         state, reason = "queued", str(error)  # its next start finds out how far it has come
-    say(f"job {job.id}: {'requeued' if state == 'queued' else state}{reason and ': '}{reason}")
+    outcome = "requeued" if state == "queued" else state
+    say(f"job {job.id}: {outcome}: {reason}" if reason else f"job {job.id}: {outcome}")
     if state == "queued":
         _patiently(lambda: slurm.output("scontrol", "requeue", job.id))
     return state
@@ -39,21 +40,20 @@ def conclude(slot: Slot, status: int) -> str:
 
 def _record(slot: Slot, status: int, job: slurm.Job) -> tuple[str, str]:
     """Decide on the task's state and its reason, and leave them in its `end` note."""
-    summary, before = quick_summary(slot.batch.campaign.folder(slot.task.name)), slot.note(END)
+    summary = quick_summary(slot.batch.campaign.folder(slot.task.name))
+    before = slot.note(END)
     reached = progress(summary)
-    idle = before.get("idle", []) if reached == before.get("reached", slot.task.reached) else None
     kind, reason = classify(status, slot.note(PHASE), summary, job, first=not before)
-    idle = [] if idle is None else [*idle, kind]
+    has_progressed = reached != before.get("reached", slot.task.reached)
+    idle = [] if has_progressed else [*before.get("idle", []), kind]
     state = "queued" if kind in _IDLE_STARTS else kind
     if state == "queued" and slot.batch.has("cancelled"):
         state, reason = "stopped", "cancelled"
     elif state == "queued" and slot.batch.is_displaced:  # Slurm would start it in the old folder
         state, reason = "stopped", DISPLACED
     elif state == "queued" and idle.count(kind) >= _IDLE_STARTS[kind]:
-        state, reason = (
-            "failed",
-            f"{len(idle)} starts in a row saved no further work; the last: {reason}",
-        )
+        state = "failed"
+        reason = f"{len(idle)} starts in a row saved no further work; the last: {reason}"
     slot.write(END, state=state, reason=reason, reached=reached, idle=idle)
     with contextlib.suppress(OSError):  # the next start removes it too
         files.remove(slot.file(PHASE))

@@ -11,9 +11,17 @@ from hpcnqs.config.read import load
 from hpcnqs.config.table import Count, Int, Table, validate
 from hpcnqs.errors import InputError
 
-_OWN_KEYS = {"partition": "partition", "account": "account", "nodes": "nodes", "time": "time"}
-_OWN_KEYS |= {"ntasks": "tasks_per_node", "ntasks-per-node": "tasks_per_node"}
-_OWN_KEYS |= {"cpus-per-task": "cpus_per_task", "signal": "warning_seconds"}
+# Options of sbatch, and the keys of a site file that set them.
+_KEY_FOR_OPTION = {
+    "partition": "partition",
+    "account": "account",
+    "nodes": "nodes",
+    "time": "time",
+    "ntasks": "tasks_per_node",
+    "ntasks-per-node": "tasks_per_node",
+    "cpus-per-task": "cpus_per_task",
+    "signal": "warning_seconds",
+}
 _RESERVED = (
     "array",
     "chdir",
@@ -63,15 +71,18 @@ class Resources(Table):
     @property
     def warning(self) -> int:
         """Seconds before the time limit at which a run is told to save."""
+        if self.warning_seconds:
+            return self.warning_seconds
         limit = _seconds(self.time) if self.time else None
-        return self.warning_seconds or (min(600, max(limit // 6, 1)) if limit else 600)
+        return min(600, max(limit // 6, 1)) if limit else 600
 
     def options(self) -> dict[str, Any]:
         """For sbatch, by their long names."""
-        own = {key.replace("_", "-"): value for key, value in self.sbatch.items()}
-        gres = [*filter(None, str(own.pop("gres", "")).split(","))]
-        asked = _GPU_OPTIONS & own.keys() or any(each.startswith("gpu") for each in gres)
-        gres += [f"gpu:{self.gpus_per_node}"] * (self.gpus_per_node > 0 and not asked)
+        extra = {key.replace("_", "-"): value for key, value in self.sbatch.items()}
+        gres = [each for each in str(extra.pop("gres", "")).split(",") if each]
+        asks_for_gpus = _GPU_OPTIONS & extra.keys() or any(each.startswith("gpu") for each in gres)
+        if self.gpus_per_node and not asks_for_gpus:
+            gres.append(f"gpu:{self.gpus_per_node}")
         options = {
             "partition": self.partition,
             "account": self.account,
@@ -81,7 +92,7 @@ class Resources(Table):
             "gres": ",".join(gres) or None,
             "time": self.time,
             "signal": f"USR2@{self.warning}",
-        } | own
+        } | extra
         return {
             key: value for key, value in options.items() if value is not None and value is not False
         }
@@ -122,13 +133,15 @@ def _seconds(time: str) -> int | None:
     """A time limit as Slurm spells it; None for no limit."""
     if time.lower() in ("unlimited", "infinite"):
         return None
-    if not (parts := re.fullmatch(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})", time)):
+    parts = re.fullmatch(r"(?:([0-9]+)-)?([0-9]+(?::[0-9]+){0,2})", time)
+    if not parts:
         raise InputError(
             f"time: write it as Slurm does, such as '1-12:00:00' or '90', not {time!r}"
         )
-    numbers = [int(n) for n in parts[2].split(":")]
-    units = (3600, 60, 1) if parts[1] or len(numbers) == 3 else (60, 1)
-    return 86400 * int(parts[1] or 0) + sum(n * u for n, u in zip(numbers, units, strict=False))
+    days, clock = parts.groups()
+    numbers = [int(n) for n in clock.split(":")]
+    units = (3600, 60, 1) if days or len(numbers) == 3 else (60, 1)
+    return 86400 * int(days or 0) + sum(n * u for n, u in zip(numbers, units, strict=False))
 
 
 def _check(resources: Resources) -> None:
@@ -143,8 +156,8 @@ def _check(resources: Resources) -> None:
         raise InputError(f"warning_seconds: must be shorter than time = {resources.time}")
     for key, value in resources.sbatch.items():
         name = key.replace("_", "-")
-        if name in _OWN_KEYS:
-            raise InputError(f"sbatch.{name}: set {_OWN_KEYS[name]} above [sbatch] instead")
+        if name in _KEY_FOR_OPTION:
+            raise InputError(f"sbatch.{name}: set {_KEY_FOR_OPTION[name]} above [sbatch] instead")
         if name in _RESERVED:
             raise InputError(f"sbatch.{name}: hpcnqs would lose track of its jobs with this option")
         if not re.fullmatch(r"[a-z][a-z0-9-]+", name) or not isinstance(value, str | int | float):

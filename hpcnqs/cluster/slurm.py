@@ -10,8 +10,18 @@ from typing import NamedTuple
 from hpcnqs.errors import InputError, RunError
 
 _WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT")
-_ENDED = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL")
-_ENDED_TOO = ("DEADLINE", "OUT_OF_MEMORY", "REVOKED")
+_ENDED = (
+    "COMPLETED",
+    "CANCELLED",
+    "FAILED",
+    "TIMEOUT",
+    "NODE_FAIL",
+    "PREEMPTED",
+    "BOOT_FAIL",
+    "DEADLINE",
+    "OUT_OF_MEMORY",
+    "REVOKED",
+)
 
 
 class AbsentError(InputError):
@@ -34,7 +44,7 @@ class Job(NamedTuple):
 
     @property
     def live(self) -> bool:
-        return self.state not in (*_ENDED, *_ENDED_TOO)
+        return self.state not in _ENDED
 
     @property
     def waiting(self) -> bool:
@@ -61,7 +71,8 @@ def call(*command: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
 
 
 def output(*command: str) -> str:
-    if (done := call(*command)).returncode:
+    done = call(*command)
+    if done.returncode:
         raise RunError(f"{command[0]} failed: {done.stderr.strip()}")
     return done.stdout
 
@@ -80,12 +91,10 @@ def jobs_of(users: Iterable[int]) -> list[Job]:
 def this_job() -> Job:
     """In an array's last task, SLURM_JOB_ID would name the whole array."""
     env = os.environ
-    array = "SLURM_ARRAY_TASK_ID" in env
-    name = (
-        f"{env['SLURM_ARRAY_JOB_ID']}_{env['SLURM_ARRAY_TASK_ID']}"
-        if array
-        else env["SLURM_JOB_ID"]
-    )
+    if "SLURM_ARRAY_TASK_ID" in env:
+        name = f"{env['SLURM_ARRAY_JOB_ID']}_{env['SLURM_ARRAY_TASK_ID']}"
+    else:
+        name = env["SLURM_JOB_ID"]
     return next(job for job in _jobs(f"--jobs={name}") if job.id == name)
 
 
@@ -111,6 +120,7 @@ class Cluster:
 
 def check(script: str) -> None:
     """Ask whether Slurm would accept a batch script, without queueing it."""
-    if (done := call("sbatch", "--test-only", stdin=script)).returncode:
+    done = call("sbatch", "--test-only", stdin=script)
+    if done.returncode:
         asked = " ".join(line[8:] for line in script.splitlines() if line.startswith("#SBATCH"))
         raise InputError(f"Slurm refuses the site's settings: {done.stderr.strip()}\n  {asked}")

@@ -18,7 +18,8 @@ from hpcnqs.store.summary import summarise
 def status(
     campaign: Campaign, warn: Callable[[str], None], names: Sequence[str] | None = None
 ) -> list[dict[str, Any]]:
-    names, points = names or campaign.names(), campaign.points()
+    names = names or campaign.names()
+    points = campaign.points()
     try:
         latest = _latest_jobs(campaign)
     except HpcnqsError as error:
@@ -27,9 +28,8 @@ def status(
     rows = []
     for name in names:
         folder = campaign.folder(name)
-        summary = {"path": str(folder.path), "name": name} | campaign.summary(
-            name, points.get(name)
-        )
+        summary: dict[str, Any] = {"path": str(folder.path), "name": name}
+        summary |= campaign.summary(name, points.get(name))
         try:
             if name in latest and summary["state"] != "unreadable":
                 summary |= _from_job(latest[name], summary, folder.status_file)
@@ -56,21 +56,22 @@ def _latest_jobs(campaign: Campaign) -> dict[str, Submitted]:
 
 def of_run(path: Path, warn: Callable[[str], None]) -> dict[str, Any]:
     """One run, from its own files. Only one that has not finished needs its sweep and Slurm."""
-    folder, path = Folder(path), path.resolve()
+    folder = Folder(path)
+    path = path.resolve()
     summary = summarise(folder)[0] if folder.exists() else describe(None)
     if summary["state"] != "finished":
         for campaign, name in ((Campaign(path), "."), (Campaign(path.parent), path.name)):
             if name in campaign.points():
                 return status(campaign, warn, [name])[0]
     if not folder.exists():
-        hint = "; it is a sweep, so use `hpcnqs status`" * bool(Campaign(path).points())
+        hint = "; it is a sweep, so use `hpcnqs status`" if Campaign(path).points() else ""
         raise InputError(f"{folder.path} holds no run{hint}")
     return summary
 
 
 def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) -> dict[str, Any]:
     slot, job, stranded = submitted
-    found: dict[str, Any] = {"job": job and job.id, "log": str(slot.file("log"))}
+    found: dict[str, Any] = {"job": job.id if job else None, "log": str(slot.file("log"))}
     if job and job.live:
         if not job.waiting:
             return found | {"state": "running", "reason": None}
@@ -80,7 +81,8 @@ def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) 
         return found | {"state": "queued", "reason": f"after {chained}" if chained else job.reason}
     if summary["state"] in ("finished", "running"):
         return found
-    end, reported = slot.note(END), slot.note(PHASE)  # `reported` is gone once a job has concluded
+    end = slot.note(END)
+    reported = slot.note(PHASE)  # gone once a job has concluded
     if (reported or not end) and (stranded or slot.batch.is_displaced):  # its job could not tell
         return found | {"reason": summary["reason"] if summary["state"] == "failed" else DISPLACED}
     if not slot.batch.has(slot.file("log").name):
@@ -92,18 +94,19 @@ def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) 
         gone = "its job left the queue before it started" if slot.batch.has("submitted") else None
         return found | {"reason": summary["reason"] or gone}
     if end and not reported:
-        if end["state"] == "finished" or _written(status_file) > _written(slot.file(END)):
+        if end["state"] == "finished" or _modified_at(status_file) > _modified_at(slot.file(END)):
             return found  # the run has gone on without this job
         if end["state"] == "queued":
             return found | {"state": "stopped", "reason": "it left the queue before it resumed"}
         return found | {"state": end["state"], "reason": end["reason"]}
     if job and job.state == "CANCELLED":
         return found | {"state": "stopped", "reason": "cancelled"}
-    silent = f"its job ended without a word{f' ({job.state})' if job else ''}; see its log"
+    slurm_state = f" ({job.state})" if job else ""
+    silent = f"its job ended without a word{slurm_state}; see its log"
     return found | {"state": "failed", "reason": reported.get("reason", silent)}
 
 
-def _written(path: Path) -> float:
+def _modified_at(path: Path) -> float:
     with files.explaining(f"cannot read {path}"):
         found = files.stat(path)
     return found.st_mtime if found else 0.0

@@ -19,7 +19,8 @@ def lagrange_basis(nodes: ArrayLike) -> np.ndarray:
 
 def lagrange_expansion(psi: ArrayLike, nodes: ArrayLike) -> np.ndarray:
     """Eq. 58. psi has one axis a site, over the nodes; the result has one over the powers."""
-    basis, result = lagrange_basis(nodes), np.asarray(psi)
+    basis = lagrange_basis(nodes)
+    result = np.asarray(psi)
     if set(result.shape) != {len(basis)}:
         raise InputError(f"psi: each axis must have {len(basis)} entries, not shape {result.shape}")
     for _ in range(result.ndim):

@@ -59,7 +59,8 @@ def decision_tree(states: ArrayLike, order: Sequence[int] | None = None) -> Bran
         if len(rows) == 1:
             return int(rows[0])
         for spin in spins:
-            if 0 < (up := space[rows, spin] > 0).sum() < len(rows):
+            up = space[rows, spin] > 0
+            if 0 < up.sum() < len(rows):
                 return Branch(int(spin), grow(rows[up]), grow(rows[~up]))
         raise InputError(f"order: these spins do not tell states {rows[0]} and {rows[1]} apart")
 
@@ -96,7 +97,8 @@ def indicator(path: Mapping[int, int]) -> Polynomial:
 
 def restricted_polynomial(psi: ArrayLike, routes: Mapping[int, Path]) -> Polynomial:
     """Eq. 19 or 20: a polynomial that is psi[row] on the state that routes[row] leads to."""
-    values, total = np.asarray(psi).tolist(), defaultdict[tuple[int, ...], complex](int)
+    values = np.asarray(psi).tolist()
+    total: Polynomial = defaultdict(int)
     for row, path in routes.items():
         for spins, coefficient in indicator(path).items():
             total[spins] += values[row] * coefficient
@@ -105,10 +107,11 @@ def restricted_polynomial(psi: ArrayLike, routes: Mapping[int, Path]) -> Polynom
 
 def ranks(states: ArrayLike) -> list[int]:
     """How many correlators of order ≤ n are independent on a space, until they span it."""
-    space, found = _space(states), []
+    space = _space(states)
+    found = []
     overlaps = np.zeros((len(space),) * 2)
     for subsets in _subsets(space.shape[1]):
-        for part in np.array_split(subsets, -(-len(subsets) // 1024)):
+        for part in np.array_split(subsets, math.ceil(len(subsets) / 1024)):
             correlators = space[:, part].prod(axis=-1, dtype=float)
             overlaps += correlators @ correlators.T
         found.append(int(np.linalg.matrix_rank(overlaps, hermitian=True)))

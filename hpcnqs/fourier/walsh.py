@@ -51,7 +51,8 @@ def weight_by_order(psi: ArrayLike) -> np.ndarray:
 def largest(psi: ArrayLike, count: int = 10) -> list[tuple[tuple[int, ...], complex]]:
     """The largest coefficients, each after its spins. Of equal ones, lower orders come first."""
     found = coefficients(psi)
-    size, index = abs(found), np.arange(len(found))
+    size = abs(found)
+    index = np.arange(len(found))
     rounded = np.round(size / (size.max() or 1), 10)
     ranked = np.lexsort((np.bitwise_count(index), -rounded))[:count]
     spins = range(spin_count(found))
@@ -63,7 +64,8 @@ def conditional_spectra(psi: ArrayLike) -> list[np.ndarray]:
 
     After spins that never occur, both values of the next count as equally likely.
     """
-    marginal, spectra = abs(np.asarray(psi)) ** 2.0, []
+    marginal = abs(np.asarray(psi)) ** 2.0
+    spectra = []
     for _ in range(spin_count(marginal)):
         joint = marginal.reshape(2, -1)
         marginal = joint.sum(axis=0)

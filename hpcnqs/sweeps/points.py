@@ -34,15 +34,18 @@ def points(request: Request) -> list[Point]:
         return [Point(".", request)]
     cases, grid, chain = _read(given.pop("sweep"), request.pinned)
     axes = [cases, *([{key: value} for value in values] for key, values in grid.items())]
-    if (count := math.prod(map(len, axes))) > MAX_POINTS:
+    count = math.prod(map(len, axes))
+    if count > MAX_POINTS:
         raise InputError(f"sweep: has {count:,} points, and the limit is {MAX_POINTS:,}; split it")
     labels = _labels([*dict.fromkeys(key for case in cases for key in case), *grid])
     names: dict[tuple[int, ...], str] = {}
     settings_of: dict[str, dict[str, Any]] = {}
-    links, found = [_links(key, cases, grid) for key in chain], []
+    links = [_links(key, cases, grid) for key in chain]
+    found = []
     for index in itertools.product(*(range(len(axis)) for axis in axes)):
         settings = {k: v for axis, n in zip(axes, index, strict=True) for k, v in axis[n].items()}
-        names[index] = name = _name(settings, labels)
+        name = _name(settings, labels)
+        names[index] = name
         if name in settings_of:
             if settings_of[name] != settings:
                 raise InputError(f"sweep: two points would share the folder {name}")
@@ -64,7 +67,8 @@ def _links(key: str, cases: list[dict[str, Any]], grid: dict[str, list[Any]]) ->
     earlier = defaultdict[tuple, dict[str, list[int]]](dict)
     links = []
     for number, case in enumerate(cases):
-        value, seed = repr(case.get(key)), str(case.get("seed"))
+        value = repr(case.get(key))
+        seed = str(case.get("seed"))
         physics = repr(sorted((k, v) for k, v in case.items() if _is_physics(k) and k != key))
         groups = earlier[previous.get(value), seed]
         candidates = groups.get(physics) or itertools.chain(*groups.values())
@@ -87,7 +91,8 @@ def _unlikeness(case: dict[str, Any], other: dict[str, Any]) -> tuple[int, int]:
 def _neighbour(index: tuple[int, ...], chain: list[_Links]) -> tuple[int, ...] | None:
     """Along the first key of the chain that has an earlier value."""
     for axis, links in chain:
-        if (before := links[index[axis]]) is not None:
+        before = links[index[axis]]
+        if before is not None:
             return (*index[:axis], before, *index[axis + 1 :])
     return None
 
@@ -109,14 +114,18 @@ def _read(
     """Cases, grid and chain. A key that `--set` has pinned keeps that one value."""
     if not isinstance(sweep, dict):
         raise InputError("sweep: must be a table, written [sweep.grid] or [[sweep.cases]]")
-    for key in sweep.keys() - (known := ("grid", "cases", "chain")):
+    known = ("grid", "cases", "chain")
+    for key in sweep.keys() - known:
         raise InputError(f"sweep.{key}: unknown key; {choices(key, known)}")
-    grid, cases, chain = sweep.get("grid", {}), sweep.get("cases", [{}]), sweep.get("chain", [])
+    grid = sweep.get("grid", {})
+    cases = sweep.get("cases", [{}])
+    chain = sweep.get("chain", [])
     if not isinstance(grid, dict):
         raise InputError("sweep.grid: must be a table of keys, each with a list of values")
     if not (isinstance(cases, list) and cases and all(isinstance(c, dict) for c in cases)):
         raise InputError("sweep.cases: write each case under its own [[sweep.cases]]")
-    grid, cases = flatten(grid), [flatten(case, keep_empty=True) for case in cases]
+    grid = flatten(grid)
+    cases = [flatten(case, keep_empty=True) for case in cases]
     in_cases = [key for case in cases for key in case]
     for key, values in grid.items():
         if not isinstance(values, list) or not values:
@@ -124,8 +133,9 @@ def _read(
         if key in in_cases:
             raise InputError(f"sweep: {key} is both in the grid and in a case")
     chain = [spelling(key) for key in (chain if isinstance(chain, list) else [chain])]
+    swept = dict.fromkeys([*grid, *in_cases])
     for key in chain:
-        if key not in (swept := dict.fromkeys([*grid, *in_cases])):
+        if key not in swept:
             raise InputError(f"sweep.chain: {key} is not swept; {choices(key, swept)}")
         if key == "seed":
             raise InputError("sweep.chain: seeds must be independent, so they cannot be chained")
@@ -162,7 +172,9 @@ def _name(settings: Mapping[str, Any], labels: Mapping[str, str]) -> str:
     def text(value: Any) -> str:
         if isinstance(value, Mapping):
             value = [f"{key}-{text(item)}" for key, item in value.items()]
-        return ",".join(map(text, value)) or "none" if isinstance(value, list) else str(value)
+        if isinstance(value, list):
+            return ",".join(map(text, value)) or "none"
+        return str(value)
 
     name = "_".join(f"{label}={text(settings[k])}" for k, label in labels.items() if k in settings)
     plain = re.sub(r"[^A-Za-z0-9_=.,+-]", "-", name)
