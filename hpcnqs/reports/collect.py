@@ -44,14 +44,18 @@ def collect(campaign: Campaign, csv_file: Path | None) -> dict[str, Any]:
 
 def summaries(campaign: Campaign) -> dict[str, dict[str, Any]]:
     """A run keeps its result while it is only being measured further."""
-    points, found = campaign.points(), {}
+    points = campaign.points()
+    found = {}
     for name in campaign.names():
         entry = points.get(name)
-        found[name] = summary = campaign.summary(name, entry)
+        summary = campaign.summary(name, entry)
+        found[name] = summary
         if summary.get("passing"):  # a table without it must not replace one that has it
             raise RunError(summary["reason"])
         if "earlier" in summary:
-            asked = [summary["config"], *([entry["config"]] if entry else [])]
+            asked = [summary["config"]]
+            if entry:
+                asked.append(entry["config"])
             results = [planning.standing_result(campaign.folder(name), each) for each in asked]
             if all(results):
                 found[name] = describe(results[0]) | {"measuring": True}
@@ -70,8 +74,8 @@ def columns(name: str, summary: Mapping[str, Any]) -> dict[str, Any]:
     return {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in row.items()}
 
 
-def writes(column: str) -> bool:
-    """Whether a column that no fit reads is one of the table's own."""
+def is_bookkeeping(column: str) -> bool:
+    """`collect` writes these and no fit reads them, which needs no warning."""
     others = ("start.", "measure.", "checkpoint.", "v_score", "r_plaquette_")
     return column in _FACTS or column.startswith(others)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hpcnqs.reports import published
 from hpcnqs.reports.fits import Analysis
 from hpcnqs.reports.fits.states import PooledState, grouped, ladder
-from hpcnqs.reports.rows import Physics, Value, describe
+from hpcnqs.reports.rows import Physics, Value, count_of_layers, describe
 from hpcnqs.reports.spreadsheet import as_csv
 
 _LIMITS = {"layers": "infinite depth", "variance": "zero variance"}
@@ -37,11 +37,12 @@ class Energies:
         keys = list(dict.fromkeys(key for line in self.lines for key in line.physics.where()))
         names = [heading.replace(" ", "_") for heading in self.headings]
         header = [*keys, "model.L", *(name + end for name in names for end in ("", "_error"))]
-        body = (
-            [*(line.physics[key] for key in keys), line.L]
-            + [x for heading in self.headings for x in line.cells.get(heading, (None, None))]
-            for line in self.lines
-        )
+        body = []
+        for line in self.lines:
+            cells = [*(line.physics[key] for key in keys), line.L]
+            for heading in self.headings:
+                cells += line.cells.get(heading, (None, None))  # the mean and the error
+            body.append(cells)
         return as_csv([header, *body])
 
     def latex(self) -> bytes:
@@ -49,7 +50,7 @@ class Energies:
         text = ["% Ground-state energies per site. Brackets hold the error of the last digits."]
         for physics, lines in grouped(self.lines, lambda line: line.physics).items():
             headings = [h for h in self.headings if any(h in line.cells for line in lines)]
-            name = _escaped(describe({"model.name": physics["model.name"]} | physics.where()))
+            name = _latex_escaped(describe({"model.name": physics["model.name"]} | physics.where()))
             body = [
                 [str(line.L or "")]
                 + [f"${concise(line.cells[h])}$" if h in line.cells else "" for h in headings]
@@ -65,7 +66,7 @@ class Energies:
         return "\n".join(text).encode()
 
 
-def _escaped(text: str) -> str:
+def _latex_escaped(text: str) -> str:
     return re.sub(
         r"[\\~^<>|&%$#_{}]", lambda m: _LATEX.get(m[0], "\\" + m[0]), " ".join(text.split())
     )
@@ -81,8 +82,8 @@ def concise(value: Value) -> str:
     return f"{round(mean, digits) + 0:.{digits}f}({bracket})"
 
 
-def _depth(layers: int | None) -> str:
-    return f"{layers} layer{'s' * (layers > 1)}" if layers else "energy"
+def _depth_heading(layers: int | None) -> str:
+    return count_of_layers(layers) if layers else "energy"
 
 
 def energies(analysis: Analysis) -> Energies:
@@ -95,11 +96,12 @@ def energies(analysis: Analysis) -> Energies:
     for (physics, L), here in grouped(ground, lambda state: (state.physics, state.L)).items():
         # The lowest energy at each depth, unless the limits rest on another network.
         shown = [*sorted(here, key=PooledState.rank, reverse=True), *ladder(here)]
-        cells = {_depth(state.layers): state.values["energy_per_site"] for state in shown}
+        cells = {_depth_heading(state.layers): state.values["energy_per_site"] for state in shown}
         cells |= {_LIMITS[fit.kind]: fit.value for fit in limits[physics, L] if fit.value}
-        if (exact := published.exact(physics, L)) is not None:
+        exact = published.exact(physics, L)
+        if exact is not None:
             cells[published.EXACT] = Value(exact, 0.0)
         lines.append(Line(physics, L, cells))
-    depths = map(_depth, sorted({state.layers or 0 for state in ground}))
+    depths = map(_depth_heading, sorted({state.layers or 0 for state in ground}))
     headings = [*depths, *_LIMITS.values(), published.EXACT]
     return Energies([h for h in headings if any(h in line.cells for line in lines)], lines)

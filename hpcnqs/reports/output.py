@@ -19,7 +19,8 @@ def together(stale: Iterable[Path] = ()) -> Iterator[Callable[[Path], Path]]:
 
     def stage(path: Path) -> Path:
         staged[path] = _hidden(path, "new")
-        if (found := files.stat(path)) and not stat.S_ISREG(found.st_mode):
+        found = files.stat(path)
+        if found and not stat.S_ISREG(found.st_mode):
             raise InputError(f"cannot write {path}: it is not a plain file")
         return staged[path]
 

@@ -61,16 +61,17 @@ def page(source: Source, analysis: Analysis, table: Energies, drawings: Sequence
         table=table,
         drawings=drawings,
         compared=list(_compared(analysis.states)),
-        bounded=[
-            s
-            for s in analysis.states
-            if "energy" in s.values and s.values.get("ground_energy", (0,))[0]
-        ],
+        bounded=[state for state in analysis.states if _has_ground_energy(state)],
         fits={title: made[kind] for kind, title in KINDS.items() if kind in made},
         skipped=_skipped(analysis.fits),
         columns={q: heading for q, heading in _COLUMNS.items() if q in measured},
         version=metadata.version("hpcnqs"),
     ).encode(errors="replace")
+
+
+def _has_ground_energy(state: PooledState) -> bool:
+    ground = state.values.get("ground_energy")
+    return "energy" in state.values and ground is not None and ground.mean != 0
 
 
 def _number(value: Value | None) -> str:

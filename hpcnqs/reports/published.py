@@ -6,7 +6,7 @@ from hpcnqs.reports.rows import Physics
 
 def references(physics: Physics, L: int | None) -> list[Reference]:
     """The exact energy first, where it is known."""
-    coupling = physics[physics.axis]
+    coupling = physics.coupling
     rest = physics.without("ansatz", "model.name", physics.axis, "sector.sz", "sector.K")
     if coupling is None or rest.where() not in ({}, {"model.J": 1}):
         return []

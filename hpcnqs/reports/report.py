@@ -28,14 +28,15 @@ def fits(source: Location) -> list[dict[str, Any]]:
 
 def report(source: Location, out: Location, *, umap: bool = True) -> dict[str, Any]:
     """Write the report into the folder `out`, and return what it holds and lacks."""
-    data, folder = sources.read(source), Path(out).resolve()
+    data = sources.read(source)
+    folder = Path(out).resolve()
     analysis = analyse(data.rows())
     ground = energies(analysis)
     entries = [fit.as_dict() for fit in analysis.fits]
     contents = {"fits.json": json.dumps(entries, indent=1, allow_nan=False).encode()}
     if ground.lines:
         contents |= {"table1.csv": ground.csv(), "table1.tex": ground.latex()}
-    _ours(folder, [*contents, "index.html"])  # before the slow part
+    _replaceable_files(folder, [*contents, "index.html"])  # before the slow part
     from hpcnqs.reports.figures import drawings
     from hpcnqs.reports.page import page
 
@@ -54,7 +55,7 @@ def report(source: Location, out: Location, *, umap: bool = True) -> dict[str, A
     }
 
 
-def _ours(folder: Path, wanted: list[str]) -> list[str]:
+def _replaceable_files(folder: Path, wanted: list[str]) -> list[str]:
     """The files of an earlier report. Anyone else's file under a wanted name is refused."""
     ledger = folder / _LEDGER
     with files.explaining(f"cannot read {folder}"):
@@ -73,7 +74,9 @@ def _ours(folder: Path, wanted: list[str]) -> list[str]:
 
 def _write(folder: Path, contents: Mapping[str, bytes]) -> None:
     """An earlier report's figures go too, or they would pass for this one's."""
-    stale = [folder / name for name in _ours(folder, list(contents)) if name not in contents]
+    stale = [
+        folder / name for name in _replaceable_files(folder, list(contents)) if name not in contents
+    ]
     with output.together(stale) as stage:
         files.make_folder(folder / "figures")
         for name, content in contents.items():

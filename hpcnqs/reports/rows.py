@@ -50,7 +50,8 @@ class Value(NamedTuple):
         return self.mean > 2 * (self.error or 0)
 
     def times(self, factor: float) -> "Value":
-        return Value(self.mean * factor, self.error and self.error * abs(factor))
+        error = None if self.error is None else self.error * abs(factor)
+        return Value(self.mean * factor, error)
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,12 @@ class Physics:
         return f"model.{self.model_class.axis}"
 
     @property
+    def coupling(self) -> float | None:
+        """The value on that axis. A user's model may have none, or a list under that key."""
+        value = self[self.axis]
+        return value if isinstance(value, int | float) else None
+
+    @property
     def model(self) -> "Physics":
         """What a phase diagram holds fixed."""
         return self.without("sector", "ansatz", self.axis)
@@ -98,8 +105,7 @@ class Physics:
         x, y = map(Fraction, self["sector.K"].strip("()").split(","))
         return x, y
 
-    def order(self) -> tuple[tuple[str, bool, Any], ...]:
-        """A sort key."""
+    def sort_key(self) -> tuple[tuple[str, bool, Any], ...]:
         return tuple((key, isinstance(value, str), value) for key, value in self.settings)
 
 
@@ -117,6 +123,10 @@ class Row:
     @property
     def layers(self) -> int | None:
         return self.method.get("ansatz.layers")
+
+
+def count_of_layers(layers: int) -> str:
+    return "1 layer" if layers == 1 else f"{layers} layers"
 
 
 def describe(where: Mapping[str, Any]) -> str:

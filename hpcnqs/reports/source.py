@@ -17,7 +17,7 @@ Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRun:
     """A run whose folder is at hand, finished or not."""
 
     row: Row
@@ -30,7 +30,7 @@ class Source:
     path: Path
     cells: dict[str, dict[str, Any]]  # by the name that a row has if it has no `path`
     unfinished: dict[str, str] = field(default_factory=dict)  # name: state and cause
-    stored: list[Stored] = field(default_factory=list)
+    stored: list[StoredRun] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)  # columns of a user's table
 
     def rows(self) -> list[Row]:
@@ -47,7 +47,8 @@ def read(location: Location) -> Source:
         lines = spreadsheet.read(path)
     if not lines:
         raise InputError(f"{path} has a header and no rows")
-    unused = [name for name in spreadsheet.unused(lines[0][1]) if not collect.writes(name)]
+    _, first_row = lines[0]
+    unused = [name for name in spreadsheet.unused(first_row) if not collect.is_bookkeeping(name)]
     return Source(path, {f"row {n}": cells for n, (_, cells) in enumerate(lines, 1)}, unused=unused)
 
 
@@ -68,7 +69,7 @@ def _runs(campaign: Campaign, summaries: dict[str, dict[str, Any]]) -> Source:
             source.unfinished[label] = collect.why_missing(summary)
         if summary.get("saved_step") or summary["results"]:
             described = row(collect.columns(label, summary), label)
-            source.stored.append(Stored(described, summary, campaign.folder(name)))
+            source.stored.append(StoredRun(described, summary, campaign.folder(name)))
     return source
 
 

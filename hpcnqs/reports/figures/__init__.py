@@ -19,7 +19,7 @@ from hpcnqs.reports.figures import (
 from hpcnqs.reports.figures.canvas import STYLE, Missing, Plot, Study
 from hpcnqs.reports.fits import Analysis
 from hpcnqs.reports.rows import Physics, describe
-from hpcnqs.reports.source import Stored
+from hpcnqs.reports.source import StoredRun
 
 MAX_MODELS = 3
 Figures = dict[str, tuple[str, Callable[[Study], Plot]]]
@@ -59,11 +59,11 @@ def model_name(model: Physics) -> str:
 
 
 def drawings(
-    analysis: Analysis, stored: list[Stored], skipped: Collection[str]
+    analysis: Analysis, stored: list[StoredRun], skipped: Collection[str]
 ) -> Iterator[Drawing]:
     counts = Counter(state.physics.model for state in analysis.states)
     counts.update(run.row.physics.model for run in stored)
-    models = sorted(counts, key=lambda model: (-counts[model], model.order())) or [Physics(())]
+    models = sorted(counts, key=lambda model: (-counts[model], model.sort_key())) or [Physics(())]
     for number, model in enumerate(models[:MAX_MODELS], 1):
         study = Study(
             model,
@@ -73,17 +73,16 @@ def drawings(
             [run for run in stored if run.row.physics.model == model],
         )
         slug = re.sub(r"[^a-z0-9]+", "-", str(model["model.name"]))[:30]
-        for name, (title, draw) in (
-            CORRELATOR_FIGURES if model.model_class.studies_orders else FIGURES
-        ).items():
+        figures = CORRELATOR_FIGURES if model.model_class.studies_orders else FIGURES
+        for name, (title, draw) in figures.items():
+            file = name
             if len(models) > 1:
                 title = f"{title}: {model_name(model)}"
-            file = f"{name}-{number}-{slug}" if len(models) > 1 else name
-            yield (
-                Drawing(file, title, "was switched off")
-                if name in skipped
-                else _drawn(file, title, draw, study)
-            )
+                file = f"{name}-{number}-{slug}"
+            if name in skipped:
+                yield Drawing(file, title, "was switched off")
+            else:
+                yield _drawn(file, title, draw, study)
     for model in models[MAX_MODELS:]:
         why = f"needs a table of its own, since a report draws {MAX_MODELS} models at most"
         yield Drawing("", model_name(model), why)

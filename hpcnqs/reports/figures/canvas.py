@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from hpcnqs.reports.fits.fit import DataPoint, Fit
 from hpcnqs.reports.fits.states import PooledState
 from hpcnqs.reports.rows import Physics, Value, describe
-from hpcnqs.reports.source import Stored
+from hpcnqs.reports.source import StoredRun
 
 T = TypeVar("T")
 COLUMN, PAGE = 3.4, 7.0  # a two-column journal's widths, in inches
@@ -67,7 +67,7 @@ class Study:
     states: list[PooledState]
     gaps: list[PooledState]
     fits: list[Fit]
-    stored: list[Stored]
+    stored: list[StoredRun]
 
     def find(self, kind: str, *quantities: str) -> list[Fit]:
         return [fit for fit in self.fits if fit.kind == kind and fit.quantity in quantities]
@@ -82,7 +82,7 @@ class Study:
     def axis_label(self) -> str:
         return self.model.model_class.axis_label
 
-    def runs(self) -> list[Stored]:
+    def runs(self) -> list[StoredRun]:
         if not self.stored:
             raise Missing("needs the runs' folders, with a saved step; a table does not hold this")
         return self.stored
@@ -96,7 +96,8 @@ class Plot:
     def rendered(self) -> dict[str, bytes]:
         images = {}
         for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
-            self.figure.savefig(buffer := io.BytesIO(), format=kind, metadata=metadata)
+            buffer = io.BytesIO()
+            self.figure.savefig(buffer, format=kind, metadata=metadata)
             self.figure.set_layout_engine("none")  # it is the slow part, and is now done
             images[kind] = buffer.getvalue()
         return images
@@ -129,12 +130,8 @@ def looks(keys: Iterable[Hashable]) -> dict[Any, dict[str, Any]]:
 
 def spaced(items: Sequence[T], most: int) -> list[T]:
     """At most so many, evenly from first to last."""
-    return [
-        items[n]
-        for n in np.unique(
-            np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
-        )
-    ]
+    places = np.linspace(0, len(items) - 1, min(most, len(items))).round().astype(int)
+    return [items[n] for n in np.unique(places)]
 
 
 def selection(shown: int, available: int, things: str) -> str:

@@ -10,7 +10,7 @@ from hpcnqs.reports.figures.canvas import COLOURS, Missing, Plot, Study
 from hpcnqs.reports.figures.training import standing, title
 from hpcnqs.reports.fits.states import grouped
 from hpcnqs.reports.rows import Value
-from hpcnqs.reports.source import Stored
+from hpcnqs.reports.source import StoredRun
 
 _REAL = {
     "spin": r"$\langle\mathbf{S}_\mathbf{0}\cdot\mathbf{S}_\mathbf{r}\rangle$",
@@ -19,28 +19,34 @@ _REAL = {
 _FOURIER = {"spin": r"$S(\mathbf{k})$", "plaquette": r"$C(\mathbf{k})$"}
 
 
-def merit(run: Stored) -> tuple[bool, bool, int]:
+def merit(run: StoredRun) -> tuple[bool, bool, int]:
     """Of runs to show: trusted, then ground states, then large."""
     return not run.row.doubt, run.row.physics.is_ground, run.row.L or 0
 
 
-def _has_square_maps(run: Stored) -> bool:
+def _has_square_maps(run: StoredRun) -> bool:
     maps = (_map(run, f"{kind}_correlation") for kind in _REAL)
     return any(each is not None and each.shape == (run.row.L,) * 2 for each in maps)
 
 
-def _chosen(study: Study) -> tuple[list[Stored], list[str], str]:
+def _chosen(study: Study) -> tuple[list[StoredRun], list[str], str]:
     """The deepest run at up to three couplings, the kinds of correlation, and a remark."""
     runs = [run for run in study.runs() if _has_square_maps(run)]
     if not runs:
         raise Missing("needs a finished run with the spin or the plaquette observable")
-    # The size with most couplings shows most of the physics.
     groups = grouped(runs, merit)
-    best = max(groups, key=lambda m: (m[:2], min(len({r.row.physics for r in groups[m]}), 3), m))
+
+    def preference(group: tuple[bool, bool, int]) -> tuple[bool, bool, int, int]:
+        """The size with most couplings shows most of the physics."""
+        is_trusted, is_ground, L = group
+        couplings = len({run.row.physics for run in groups[group]})
+        return is_trusted, is_ground, min(couplings, 3), L
+
+    best = max(groups, key=preference)
     families = grouped(groups[best], lambda run: run.row.physics)
     deepest = [
         max(families[physics], key=lambda run: run.row.layers or 0)
-        for physics in sorted(families, key=lambda physics: physics.order())
+        for physics in sorted(families, key=lambda physics: physics.sort_key())
     ]
     shown = canvas.spaced(deepest, 3)
     kinds = [
@@ -50,9 +56,9 @@ def _chosen(study: Study) -> tuple[list[Stored], list[str], str]:
     return shown, kinds, remark + canvas.selection(len(shown), len(runs), "runs")
 
 
-def _map(run: Stored, name: str, part: str = "mean") -> np.ndarray | None:
+def _map(run: StoredRun, name: str, part: str = "mean") -> np.ndarray | None:
     found = run.summary["correlations"].get(name)
-    return found and np.array(found[part], float)
+    return np.array(found[part], float) if found else None
 
 
 def real_space(study: Study) -> Plot:
@@ -108,11 +114,14 @@ def structure_factors(study: Study) -> Plot:
 
 def the_lattice(study: Study) -> Plot:
     """Fig. 12."""
-    L, lattice = 6, torus(6)
-    if not (families := study.model.model_class.drawn_bonds(lattice)):
+    L = 6
+    lattice = torus(L)
+    families = study.model.model_class.drawn_bonds(lattice)
+    if not families:
         raise Missing("is drawn for the built-in antiferromagnets")
     figure, (ax,) = canvas.panels(1, 3.1)
-    sites, looks = lattice.cells().T, [("0.25", "-"), (COLOURS[1], "--")]
+    sites = lattice.cells().T
+    looks = [("0.25", "-"), (COLOURS[1], "--")]
     for (label, bonds), (colour, style) in zip(families.items(), looks, strict=False):
         ends = sites[bonds]
         step = (ends[:, 1] - ends[:, 0] + 1) % L - 1  # the short way round the torus

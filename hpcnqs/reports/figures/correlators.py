@@ -15,16 +15,16 @@ from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import COLOURS, MAX_SERIES, Missing, Plot, Study
 from hpcnqs.reports.figures.training import record, standing
 from hpcnqs.reports.fits.states import grouped
-from hpcnqs.reports.source import Stored
+from hpcnqs.reports.source import StoredRun
 
 _SMALLEST_ERROR = 1e-8  # that the logarithmic axis shows
 
 
-def _ansatz(run: Stored) -> type[Ansatz]:
+def _ansatz(run: StoredRun) -> type[Ansatz]:
     return registry.known(Ansatz, run.row.physics["ansatz.name"])
 
 
-def _label(run: Stored) -> str:
+def _label(run: StoredRun) -> str:
     support = run.row.values.get("support")
     name = _ansatz(run).legend(run.summary["config"]["ansatz"], support.mean if support else None)
     return ", ".join(filter(None, [name, standing(run)]))
@@ -36,7 +36,8 @@ def training_curves(study: Study) -> Plot:
     systems = grouped(runs, lambda run: (run.row.physics.without("ansatz"), run.row.L))
     if not systems:
         raise Missing("needs a run that has saved a step")
-    shown, drawn = canvas.spaced(list(systems), 3), 0
+    shown = canvas.spaced(list(systems), 3)
+    drawn = 0
     figure, axes = canvas.grid(len(shown), 2, 2.5)
     looks = canvas.looks(_label(run) for system in shown for run in systems[system])
     for (energy, error), system in zip(axes, shown, strict=True):
@@ -44,7 +45,8 @@ def training_curves(study: Study) -> Plot:
         known = (run.row.values.get("ground_energy") for run in systems[system])
         ground = next((value.mean for value in known if value), None)
         for run in some:
-            drawn += _curve(energy, error, run, ground, looks[_label(run)]["color"])
+            if _draw_curve(energy, error, run, ground, looks[_label(run)]["color"]):
+                drawn += 1
         energy.set(xlabel="step", ylabel="$E$", xscale="log", title=study.name(*system))
         error.set(xlabel="step", ylabel="relative energy error", xscale="log", yscale="log")
         if ground is None:
@@ -52,20 +54,23 @@ def training_curves(study: Study) -> Plot:
         else:
             energy.axhline(ground, color="k", linewidth=0.5, zorder=1, label="ground state")
     canvas.legend(figure, axes[:, 0])
-    tree = " A dotted one is the floor on the links outside a spanning tree."
-    return Plot(
-        figure,
+    caption = (
         "A dashed line is the exact floor of the network in its colour: the lowest energy of any "
         "polynomial of that order and parity."
-        + tree * (study.model["model.J"] == 0)
-        + canvas.selection(drawn, len(runs), "runs"),
     )
+    if study.model["model.J"] == 0:
+        caption += " A dotted one is the floor on the links outside a spanning tree."
+    return Plot(figure, caption + canvas.selection(drawn, len(runs), "runs"))
 
 
-def _curve(energy: Axes, error: Axes, run: Stored, ground: float | None, colour: str) -> bool:
-    if (found := record(run)) is None:
+def _draw_curve(
+    energy: Axes, error: Axes, run: StoredRun, ground: float | None, colour: str
+) -> bool:
+    found = record(run)
+    if found is None:
         return False
-    history, values = found.state.history["energy"], run.row.values
+    history = found.state.history["energy"]
+    values = run.row.values
     floors = {"--": values.get("floor")}
     if run.row.physics["model.J"] == 0:  # beside the stars' energy it would only crowd the figure
         floors[":"] = values.get("floor_outside_tree")
@@ -77,7 +82,10 @@ def _curve(energy: Axes, error: Axes, run: Stored, ground: float | None, colour:
             steps, np.maximum(abs(history / ground - 1), _SMALLEST_ERROR), color=colour, lw=width
         )
     for style, floor in floors.items():
-        if floor and ground and (above := abs(floor.mean / ground - 1)) > _SMALLEST_ERROR:
+        if not (floor and ground):
+            continue
+        above = abs(floor.mean / ground - 1)
+        if above > _SMALLEST_ERROR:
             energy.axhline(floor.mean, color=colour, linestyle=style, linewidth=0.7)
             error.axhline(above, color=colour, linestyle=style, linewidth=0.7)
     return True
@@ -88,7 +96,8 @@ def decision_tree(study: Study) -> Plot:
     states = fourier.configurations(3)
     states = states[states.sum(axis=1) == 1]
     tree = fourier.decision_tree(states)
-    routes, (figure, (ax,)) = fourier.paths(tree), canvas.panels(1, 2.2)
+    routes = fourier.paths(tree)
+    figure, (ax,) = canvas.panels(1, 2.2)
     places = itertools.count()
     box: dict[str, Any] = {
         "ha": "center",
@@ -110,8 +119,9 @@ def decision_tree(study: Study) -> Plot:
             )
             return x
         ends = [draw(side, depth + 1) for side in (node.up, node.down)]
+        x = float(np.mean(ends))
         for end, answer, colour in zip(ends, ("+1", "−1"), COLOURS, strict=False):
-            ax.plot([x := float(np.mean(ends)), end], [-depth, -depth - 1], color=colour)
+            ax.plot([x, end], [-depth, -depth - 1], color=colour)
             ax.text((x + end) / 2, -depth - 0.5, answer, color=colour, **box)
         ax.text(x, -depth, rf"$\sigma_{node.spin + 1}$", **box)
         return x

@@ -10,25 +10,29 @@ from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import COLOURS, Missing, Plot, Study
 from hpcnqs.reports.figures.correlations import merit
 from hpcnqs.reports.figures.training import record, standing, title
-from hpcnqs.reports.source import Stored
+from hpcnqs.reports.source import StoredRun
 
 _MAX_VECTORS = 5000
 _MIN_VECTORS = 20
 
 
-def _learnt(runs: list[Stored], key: str, needs: str) -> tuple[Stored, dict[str, np.ndarray], str]:
+def _best_run_with(
+    runs: list[StoredRun], key: str, needs: str
+) -> tuple[StoredRun, dict[str, np.ndarray], str]:
     """The best run that has stored `key`, and a sentence that names it."""
     finished = (run for run in runs if run.summary["results"])
     for run in sorted(finished, key=lambda r: (merit(r), r.row.layers or 0), reverse=True)[:5]:
-        if (found := record(run)) and found.outcome and key in found.outcome.representations:
-            remark = f" From {run.row.name}{standing(run) and ', which is '}{standing(run)}."
+        found = record(run)
+        if found and found.outcome and key in found.outcome.representations:
+            caveat = f", which is {standing(run)}" if standing(run) else ""
+            remark = f" From {run.row.name}{caveat}."
             return run, found.outcome.representations, remark
     raise Missing(needs)
 
 
 def attention(study: Study) -> Plot:
     """Fig. 11."""
-    run, stored, remark = _learnt(
+    run, stored, remark = _best_run_with(
         study.runs(), "attention", "needs a finished run of a network with attention"
     )
     maps = stored["attention"]
@@ -36,7 +40,8 @@ def attention(study: Study) -> Plot:
     figure = Figure((canvas.PAGE, np.clip(4 * layers / heads + 0.8, 2.2, 8)), layout="constrained")
     each, mean = figure.subplots(1, 2, width_ratios=(2.4, 1))
     # One image with gaps, since a hundred axes would take seconds.
-    gap, top = max(width // 4, 1), np.percentile(abs(maps), 99.5)
+    gap = max(width // 4, 1)
+    top = np.percentile(abs(maps), 99.5)
     fine = np.kron(maps.transpose(0, 1, 3, 2)[..., ::-1, :], np.ones((4, 4)))
     spaced = np.pad(fine, [(0, 0), (0, 0), (gap, gap), (gap, gap)], constant_values=np.nan)
     sheet = spaced.transpose(0, 2, 1, 3).reshape(layers * spaced.shape[2], -1)
@@ -62,7 +67,7 @@ def hidden_vectors(study: Study) -> Plot:
     """Figs. 10 and 16."""
     runs = [r for r in study.runs() if r.summary["config"]["measure"]["hidden"] >= _MIN_VECTORS]
     needs = "needs hidden vectors: run `hpcnqs measure RUN --hidden 2000`"
-    run, stored, remark = _learnt(runs, "z_after", needs)
+    run, stored, remark = _best_run_with(runs, "z_after", needs)
     if not find_spec("umap"):
         raise Missing("needs the package umap-learn, which the extra `umap` installs")
     if run.summary["prior"] == "marshall":

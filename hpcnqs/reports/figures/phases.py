@@ -23,7 +23,7 @@ def ratios(study: Study) -> Plot:
     if not found:
         raise Missing("needs r_neel or r_plaquette of ground states at two couplings")
     crossed = any(fit.value for fit in study.find("crossing", *found))
-    figure, axes = canvas.grid(1 + crossed, len(found), 2.3)
+    figure, axes = canvas.grid(2 if crossed else 1, len(found), 2.3)
     looks = canvas.looks(sorted({L for _, by_size in found.values() for L in by_size}))
     for column, (ratio, (physics, by_size)) in zip(axes.T, found.items(), strict=True):
         for L, points in by_size.items():
@@ -36,12 +36,13 @@ def ratios(study: Study) -> Plot:
         if crossed:
             _crossings(column[0], column[1], pairs, limits, study.axis_label)
     canvas.legend(figure, axes.flat)
-    below = " Below, the crossings against the mean size L_m of each pair, and their limit."
-    return Plot(
-        figure,
+    caption = (
         "The deepest run at each point. Order makes a ratio grow with L, so the curves cross at a "
-        "transition." + below * crossed,
+        "transition."
     )
+    if crossed:
+        caption += " Below, the crossings against the mean size L_m of each pair, and their limit."
+    return Plot(figure, caption)
 
 
 def _crossings(above: Axes, below: Axes, pairs: list[Fit], limits: list[Fit], axis: str) -> None:

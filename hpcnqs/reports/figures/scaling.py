@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from hpcnqs.models.model import VIT_PAPER
 from hpcnqs.reports import published
 from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import LABELS, MAX_SERIES, Missing, Plot, Study
@@ -25,7 +26,9 @@ def _families(fits: Sequence[Fit], most: int, needs: str) -> tuple[list[Physics]
     chosen += canvas.spaced(
         [p for p, count in counts.items() if count == least], most - len(chosen)
     )
-    return sorted(chosen, key=Physics.order), canvas.selection(len(chosen), len(counts), "systems")
+    return sorted(chosen, key=Physics.sort_key), canvas.selection(
+        len(chosen), len(counts), "systems"
+    )
 
 
 def energy_scaling(study: Study) -> Plot:
@@ -38,11 +41,17 @@ def energy_scaling(study: Study) -> Plot:
         canvas.extrapolation(ax, fit, {"color": canvas.COLOURS[0], "marker": "o"}, "this work")
         for point in fit.points:
             for source, energy in published.references(physics, point.rows[0].L):
-                marker = "x" if source == published.EXACT else "+" if "ViT" in source else "_"
+                marker = _reference_marker(source)
                 ax.plot(point.x, energy, marker, color="k", markersize=6, label=source, zorder=4)
         ax.set(xlabel="$1/L^2$", ylabel="$E/N$", title=study.name(physics))
     canvas.legend(figure, axes)
     return Plot(figure, f"The energy, with a straight line in 1/L². {_OPEN}{remark}")
+
+
+def _reference_marker(source: str) -> str:
+    if source == published.EXACT:
+        return "x"
+    return "+" if VIT_PAPER in source else "_"
 
 
 def order_scaling(study: Study) -> Plot:
@@ -50,7 +59,8 @@ def order_scaling(study: Study) -> Plot:
     fits = study.find("size", "m2", "m_p")
     shown, remark = _families(fits, 5, "needs m2 or m_p of ground states at two sizes")
     by_quantity = grouped((fit for fit in fits if fit.physics in shown), lambda fit: fit.quantity)
-    (figure, axes), looks = canvas.panels(len(by_quantity), 2.6), canvas.looks(shown)
+    figure, axes = canvas.panels(len(by_quantity), 2.6)
+    looks = canvas.looks(shown)
     for ax, (quantity, some) in zip(axes, by_quantity.items(), strict=True):
         for fit in some:
             canvas.extrapolation(ax, fit, looks[fit.physics], study.name(fit.physics))
@@ -70,7 +80,8 @@ def gap_scaling(study: Study) -> Plot:
     """Fig. 9."""
     needs = "needs an excited state and its ground state, each with its energy, at two sizes"
     shown, remark = _families(study.find("gap", "gap"), 4, needs)
-    (figure, axes), looks = canvas.panels(2, 2.4), canvas.looks(shown)
+    figure, axes = canvas.panels(2, 2.4)
+    looks = canvas.looks(shown)
     for ax, kind, label in zip(axes, ("gap", "gap-times-L"), ("", r"$\,L$"), strict=True):
         for fit in study.find(kind, "gap"):
             if fit.physics in shown and fit.points:
@@ -93,7 +104,7 @@ def extrapolations(study: Study) -> Plot:
         raise Missing("needs two depths of one network, or two variances, for one system")
     families = grouped(fits, lambda fit: fit.physics)
     most = max(map(len, families.values()))
-    fullest = sorted((p for p in families if len(families[p]) == most), key=Physics.order)
+    fullest = sorted((p for p in families if len(families[p]) == most), key=Physics.sort_key)
     physics = fullest[len(fullest) // 2]
     kinds = list(dict.fromkeys(fit.kind for fit in families[physics]))
     columns = [q for q in quantities if any(fit.quantity == q for fit in families[physics])]

@@ -36,18 +36,16 @@ def dispersion(study: Study) -> Plot:
         best = [
             deepest(same) for same in grouped(branches[physics, L], lambda s: s.physics).values()
         ]
-        x, values = zip(
-            *sorted(
-                ((x, s.values["gap"]) for s in best for x in along_path(s.physics)),
-                key=lambda p: p[0],
-            ),
-            strict=True,
-        )
+        placed = [(x, state.values["gap"]) for state in best for x in along_path(state.physics)]
+        placed.sort(key=lambda pair: pair[0])
+        x, values = zip(*placed, strict=True)
         canvas.bars(ax, x, values, linestyle="-", label=study.name(physics, L), **look)
         ground = published.exact(physics.without("sector"), L)
         for state in best:
-            if L and ground and (level := published.exact(state.physics, L)):
-                at, gap = along_path(state.physics), (level - ground) * L * L
+            level = published.exact(state.physics, L)
+            if L and ground and level:
+                at = along_path(state.physics)
+                gap = (level - ground) * L * L
                 ax.plot(at, [gap] * len(at), "ko", mfc="none", ms=8, label=published.EXACT)
     ax.set_xticks([0, 0.5, 1, _END], ["Γ", "X", "M", "Γ"])
     ax.set(xlabel=r"$\mathbf{K}$", ylabel=LABELS["gap"])

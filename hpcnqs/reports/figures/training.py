@@ -9,33 +9,36 @@ from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import COLOURS, Missing, Plot, Study
 from hpcnqs.reports.fits.states import PooledState, grouped
 from hpcnqs.reports.rows import Value
-from hpcnqs.reports.source import Stored
+from hpcnqs.reports.source import StoredRun
 from hpcnqs.store.records import Record
 
 _MAX_PANELS = 12
 
 
-def record(run: Stored) -> Record | None:
+def record(run: StoredRun) -> Record | None:
     try:
         return run.folder.last_result() if "measuring" in run.summary else run.folder.newest()[0]
     except DamagedFileError:  # damaged since its summary was written
         return None
 
 
-def title(study: Study, run: Stored) -> str:
+def title(study: Study, run: StoredRun) -> str:
     layers = f"$n_l$ = {run.row.layers}" if run.row.layers else ""
     return ", ".join(filter(None, [study.name(run.row.physics, run.row.L), layers]))
 
 
-def standing(run: Stored) -> str:
-    return "unfinished" if not run.summary["results"] else "not trusted" * bool(run.row.doubt)
+def standing(run: StoredRun) -> str:
+    if not run.summary["results"]:
+        return "unfinished"
+    return "not trusted" if run.row.doubt else ""
 
 
 def convergence(study: Study) -> Plot:
     runs = [run for run in study.runs() if run.summary["saved_step"]]
     doubtful = canvas.spaced([run for run in runs if standing(run)], _MAX_PANELS // 2)
     rest = canvas.spaced([run for run in runs if run not in doubtful], _MAX_PANELS - len(doubtful))
-    loaded = [(run, found) for run in runs if run in doubtful + rest and (found := record(run))]
+    records = [(run, record(run)) for run in runs if run in doubtful + rest]
+    loaded = [(run, found) for run, found in records if found]
     if not loaded:
         raise Missing("needs a run that has saved a step")
     figure, axes = canvas.panels(len(loaded), 1.9 if len(loaded) > 1 else 2.4)
@@ -51,9 +54,10 @@ def convergence(study: Study) -> Plot:
     )
 
 
-def _history(ax: Axes, history: dict[str, np.ndarray], run: Stored) -> None:
+def _history(ax: Axes, history: dict[str, np.ndarray], run: StoredRun) -> None:
     energy = history["energy"] / run.summary["sites"]
-    steps, width = np.arange(1, len(energy) + 1), max(len(energy) // 25, 1)
+    steps = np.arange(1, len(energy) + 1)
+    width = max(len(energy) // 25, 1)
     ax.plot(steps, energy, color=COLOURS[5], linewidth=0.4, rasterized=len(energy) > 2000)
     smooth = [np.convolve(each, np.ones(width) / width, "valid") for each in (steps, energy)]
     ax.plot(*smooth, color=COLOURS[0])
@@ -62,7 +66,8 @@ def _history(ax: Axes, history: dict[str, np.ndarray], run: Stored) -> None:
         label = f" ×{history['terms'][start]:.0f}"
         ax.text(start, 0.95, label, va="top", fontsize=7, transform=ax.get_xaxis_transform())
     shown = list(np.nanpercentile(energy[len(energy) // 10 :], [0, 99]))
-    if (exact := published.exact(run.row.physics, run.row.L)) is not None:
+    exact = published.exact(run.row.physics, run.row.L)
+    if exact is not None:
         ax.axhline(exact, color="k", linestyle="--", linewidth=0.7)
         shown.append(exact)
     margin = 0.08 * np.ptp(shown) + 1e-7
@@ -76,10 +81,12 @@ def accuracy(study: Study) -> Plot:
     sized = (s for s in study.states if s.rows[0].parameters and "energy_per_site" in s.values)
     series = []
     for (physics, L), states in grouped(sized, lambda s: (s.physics, s.L)).items():
-        exact, limit = published.exact(physics, L), limits.get((physics, L))
+        exact = published.exact(physics, L)
+        limit = limits.get((physics, L))
         if len({state.rows[0].parameters for state in states}) > 1 and (exact or limit):
             reference = exact or (limit.mean if limit else 0)
-            series.append((study.name(physics, L) + "*" * (exact is None), reference, states))
+            star = "*" if exact is None else ""
+            series.append((study.name(physics, L) + star, reference, states))
     if not series:
         raise Missing(
             "needs two sizes of network for one system, with `parameters`, and an exact or "

@@ -2,10 +2,10 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hpcnqs.reports.fits.fit import DataPoint, Fit
-from hpcnqs.reports.fits.states import grouped
 from hpcnqs.reports.rows import Physics, Value
 
 ORDER_PARAMETERS = ("m2", "m_p")
@@ -13,22 +13,19 @@ ORDER_PARAMETERS = ("m2", "m_p")
 
 def extrapolated(fits: Sequence[Fit], quantity: str) -> dict[Physics, list[DataPoint]]:
     """The infinite-size values of each model, in order of the coupling."""
-    points = [
-        (fit.physics.without(axis), DataPoint(f"at {x:g}", x, fit.value, tuple(fit.rows)))
-        for fit in fits
-        if (fit.kind, fit.quantity) == ("size", quantity) and fit.value
-        if (x := fit.physics[axis := fit.physics.axis]) is not None
-    ]
-    return {
-        physics: sorted((point for _, point in pairs), key=lambda point: point.x)
-        for physics, pairs in grouped(points, lambda pair: pair[0]).items()
-    }
+    points = defaultdict(list)
+    for fit in fits:
+        x = fit.physics.coupling
+        if (fit.kind, fit.quantity) == ("size", quantity) and fit.value and x is not None:
+            point = DataPoint(f"at {x:g}", x, fit.value, tuple(fit.rows))
+            points[fit.physics.without(fit.physics.axis)].append(point)
+    return {physics: sorted(found, key=lambda point: point.x) for physics, found in points.items()}
 
 
 def boundaries(fits: Sequence[Fit]) -> Iterator[Fit]:
     for quantity in ORDER_PARAMETERS:
         for physics, found in extrapolated(fits, quantity).items():
-            points = _decided([point for point in found if point.value.error is not None])
+            points = _without_imprecise([point for point in found if point.value.error is not None])
             edges = [
                 (a, b)
                 for a, b in itertools.pairwise(points)
@@ -49,15 +46,14 @@ def boundaries(fits: Sequence[Fit]) -> Iterator[Fit]:
                 )
 
 
-def _decided(points: Sequence[DataPoint]) -> list[DataPoint]:
+def _without_imprecise(points: Sequence[DataPoint]) -> list[DataPoint]:
     """A limit that fits zero, but also its nearest ordered neighbour, is only imprecise."""
     ordered = [point for point in points if point.value.is_positive]
 
     def is_lower(point: DataPoint) -> bool:
         near = min(ordered, key=lambda other: abs(other.x - point.x)).value
-        return near.mean - point.value.mean > 2 * math.hypot(
-            near.error or 0, point.value.error or 0
-        )
+        error = math.hypot(near.error or 0, point.value.error or 0)
+        return near.mean - point.value.mean > 2 * error
 
     return [point for point in points if not ordered or point in ordered or is_lower(point)]
 

@@ -31,17 +31,15 @@ class Crossing:
 
 def curves(states: Sequence[PooledState], ratio: str) -> dict[Physics, Curves]:
     """The deepest run at each coupling, as in Fig. 7b."""
-    having = (
-        s
-        for s in states
-        if ratio in s.values
-        and s.L
-        and s.physics.is_ground
-        and s.physics[s.physics.axis] is not None
-    )
+    having = [
+        state for state in states if ratio in state.values and state.L and state.physics.is_ground
+    ]
     found: dict[Physics, Curves] = {}
     for (physics, L), here in grouped(having, lambda s: (s.physics, s.L or 0)).items():
-        state, coupling = deepest(here), physics[physics.axis]
+        coupling = physics.coupling
+        if coupling is None:
+            continue
+        state = deepest(here)
         point = DataPoint(
             f"L = {L} at {coupling:g}", coupling, state.values[ratio], state.rows, state.notes
         )
@@ -54,11 +52,8 @@ def curves(states: Sequence[PooledState], ratio: str) -> dict[Physics, Curves]:
 
 def crossings(states: Sequence[PooledState]) -> Iterator[Fit]:
     for ratio in RATIOS:
-        for physics in dict.fromkeys(
-            s.physics.model
-            for s in states
-            if ratio in s.values and s.physics[s.physics.axis] is None
-        ):
+        uncoupled = [s for s in states if ratio in s.values and s.physics.coupling is None]
+        for physics in dict.fromkeys(state.physics.model for state in uncoupled):
             yield Fit("crossing", ratio, physics, reason=f"needs the column {physics.axis}")
         for physics, by_size in curves(states, ratio).items():
             if len(by_size) < 2:
@@ -66,10 +61,12 @@ def crossings(states: Sequence[PooledState]) -> Iterator[Fit]:
             found: list[Crossing] = []
             for sizes in itertools.combinations(by_size, 2):
                 try:
-                    found += (pair := _pair(ratio, physics, {L: by_size[L] for L in sizes}))
-                    yield from (crossing.fit for crossing in pair)
+                    pair = _pair_crossings(ratio, physics, {L: by_size[L] for L in sizes})
                 except NoFit as error:
                     yield Fit("crossing", ratio, physics, sizes=sizes, reason=str(error))
+                else:
+                    found += pair
+                    yield from (crossing.fit for crossing in pair)
             for alike in grouped(found, lambda crossing: crossing.rising).values() or [[]]:
                 yield _limit(Fit("crossing-limit", ratio, physics, form="a + b/L_m"), alike)
 
@@ -83,15 +80,16 @@ class _Curve:
         self.sigma = sigmas(errors)
         self.noise = least_squares.noise(len(points), L) * (0 if self.sigma is None else self.sigma)
 
-    def between(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def interpolated(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sigma = 0 * self.x if self.sigma is None else self.sigma
         return np.interp(x, self.x, self.y), np.interp(x, self.x, sigma)
 
-    def near(
+    def polynomial_near(
         self, low: float, high: float, centre: float, degree: int
     ) -> tuple[least_squares.Solution, list[DataPoint]]:
         """A polynomial in x − centre, on the widest window around [low, high] that it describes."""
-        first, last = np.flatnonzero(self.x <= low)[-1], np.flatnonzero(self.x >= high)[0]
+        first = np.flatnonzero(self.x <= low)[-1]
+        last = np.flatnonzero(self.x >= high)[0]
         start, stop = 0, len(self.x) - 1
         while True:
             part = slice(start, stop + 1)
@@ -111,7 +109,7 @@ class _Curve:
                 stop -= 1
 
 
-def _pair(ratio: str, physics: Physics, by_size: Curves) -> list[Crossing]:
+def _pair_crossings(ratio: str, physics: Physics, by_size: Curves) -> list[Crossing]:
     scratch = Fit("crossing", ratio, physics)
     usable = set(with_errors(scratch, [point for each in by_size.values() for point in each]))
     kept = {L: [point for point in each if point in usable] for L, each in by_size.items()}
@@ -122,17 +120,18 @@ def _pair(ratio: str, physics: Physics, by_size: Curves) -> list[Crossing]:
     x = x[(x >= max(small.x[0], large.x[0])) & (x <= min(small.x[-1], large.x[-1]))]
     if len(x) < 2:
         raise NoFit("the two sizes have no range of couplings in common")
-    (lower, lower_error), (upper, upper_error) = small.between(x), large.between(x)
+    lower, lower_error = small.interpolated(x)
+    upper, upper_error = large.interpolated(x)
     gap = upper - lower
     clear = np.flatnonzero(abs(gap) > _CLEAR * np.hypot(lower_error, upper_error) + 1e-12)
     brackets = [(i, j) for i, j in itertools.pairwise(clear) if gap[i] * gap[j] < 0]
     span = f"between {x[0]:g} and {x[-1]:g}"
     if not brackets and gap.min() <= 0 <= gap.max():
         raise NoFit(f"the curves meet {span}, but do not part by two error bars on both sides")
-    if not 0 < len(brackets) < 3:
-        raise NoFit(
-            f"the curves {f'cross {len(brackets)} times' if brackets else 'do not cross'} {span}"
-        )
+    if not brackets:
+        raise NoFit(f"the curves do not cross {span}")
+    if len(brackets) > 2:
+        raise NoFit(f"the curves cross {len(brackets)} times {span}")
     found = []
     for i, j in brackets:
         fit = Fit("crossing", ratio, physics, sizes=tuple(by_size), notes=list(scratch.notes))
@@ -164,20 +163,22 @@ def _located(
     fit: Fit, small: _Curve, large: _Curve, ends: tuple[float, float], gaps: tuple[float, float]
 ) -> Crossing:
     low, high = ends
-    centre, rising = low + (high - low) * gaps[0] / (gaps[0] - gaps[1]), bool(gaps[1] > 0)
-    (a, a_points), (b, b_points) = (c.near(low, high, centre, _DEGREE) for c in (small, large))
+    centre = low + (high - low) * gaps[0] / (gaps[0] - gaps[1])
+    rising = bool(gaps[1] > 0)
+    a, a_points = small.polynomial_near(low, high, centre, _DEGREE)
+    b, b_points = large.polynomial_near(low, high, centre, _DEGREE)
     roots = _roots(a, b, ends, centre, rising)
     if min(roots[0] - low, high - roots[0]) < 1e-6 * (high - low):
         raise NoFit(f"the curves are too irregular between {low:g} and {high:g} to interpolate")
-    noisy, degree = (
-        a.chi2 is not None or b.chi2 is not None,
-        max(len(a.parameters), len(b.parameters)) - 1,
-    )
+    noisy = a.chi2 is not None or b.chi2 is not None
+    degree = max(len(a.parameters), len(b.parameters)) - 1
     if degree == 1:
         fit.notes.append("two couplings allow only straight lines, whose error is not known")
     elif noisy and not (a.dof and b.dof):
         # No χ² tests the interpolation. What its last degree clearly changes counts as an error.
-        simpler = [curve.near(low, high, centre, degree - 1)[0] for curve in (small, large)]
+        simpler = [
+            curve.polynomial_near(low, high, centre, degree - 1)[0] for curve in (small, large)
+        ]
         change = roots - _roots(simpler[0], simpler[1], ends, centre, rising)
         if abs(change[0]) > 3 * spread(change[1:]):
             # Of bent curves, three couplings tell little more than the interval.
@@ -185,7 +186,8 @@ def _located(
             roots[1:] += doubt * least_squares.noise(1)[:, 0]
             fit.notes.append(f"the couplings are far apart, which adds {doubt:.2g} to the error")
     fit.value = Value(float(roots[0]), spread(roots[1:]) if noisy else None)
-    fit.chi2, fit.dof = (a.chi2 or 0) + (b.chi2 or 0) if noisy else None, a.dof + b.dof
+    fit.chi2 = (a.chi2 or 0) + (b.chi2 or 0) if noisy else None
+    fit.dof = a.dof + b.dof
     fit.points = a_points + b_points
     fit.curve = lambda x: poly.polyval(x - centre, b.parameters)
     if not noisy:
@@ -202,7 +204,8 @@ def _limit(fit: Fit, found: Sequence[Crossing]) -> Fit:
             for f in (crossing.fit for crossing in some)
             if f.value
         ]
-        if (distinct := len({point.x for point in points})) < 2:
+        distinct = len({point.x for point in points})
+        if distinct < 2:
             raise NoFit(f"needs crossings at 2 mean sizes, and has {distinct}")
         x, y, errors = arrays(points)
         each = [crossing.draws for crossing in some if crossing.draws is not None]

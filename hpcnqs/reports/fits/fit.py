@@ -69,7 +69,7 @@ class Fit:
             found.append(f"taken as exact, since their error is 0: {'; '.join(exact)}")
         if self.is_poor:
             found.append("χ² is too large: the form does not describe the data within its errors")
-        if self.chi2 == 0 == self.dof:
+        if self.chi2 == 0 and self.dof == 0:
             found.append("no degree of freedom is left to test the form")
         return found
 
@@ -85,15 +85,17 @@ class Fit:
         if self.value is None:
             nothing = dict.fromkeys(("mean", "error", "chi2", "dof"))
             return entry | nothing | {"kind": "skipped", "fit": self.kind, "reason": self.reason}
-        smaller = self.without_smallest
+        smaller = None
+        if self.without_smallest:
+            change = self.without_smallest.mean - self.value.mean
+            smaller = self.without_smallest._asdict() | {"change": change}
         return entry | {
             **self.value._asdict(),
             "chi2": self.chi2,
             "dof": self.dof,
             "form": self.form,
             "coefficients": list(self.coefficients),
-            "without_smallest": smaller
-            and smaller._asdict() | {"change": smaller.mean - self.value.mean},
+            "without_smallest": smaller,
             "points": [
                 {"label": p.label, "x": p.x, **p.value._asdict(), "runs": [r.name for r in p.rows]}
                 for p in self.points

@@ -13,7 +13,7 @@ from hpcnqs.reports.fits import least_squares
 from hpcnqs.reports.fits.fit import DataPoint, Fit, arrays, with_errors
 from hpcnqs.reports.fits.least_squares import NoFit, Solution, sigmas
 from hpcnqs.reports.fits.states import PooledState, deepest, grouped, is_above, ladder
-from hpcnqs.reports.rows import Value
+from hpcnqs.reports.rows import Value, count_of_layers
 
 Solver = Callable[[Sequence[DataPoint]], Solution]
 QUANTITIES = ("energy_per_site", "m2", "m_p", "gap")
@@ -28,20 +28,23 @@ def limits(states: Sequence[PooledState]) -> Iterator[Fit]:
                 continue
             sizes = []
             for L, here in grouped(family, lambda state: state.L).items():
-                yield (depth := _depth(here, quantity))
+                depth = _depth_fit(here, quantity)
+                yield depth
                 if quantity != "gap":  # its two states have different variances
-                    yield _variance(here, quantity)
+                    yield _variance_fit(here, quantity)
                 if L:
-                    sizes.append(_best(L, here, depth))
+                    sizes.append(_size_point(L, here, depth))
             if quantity == "gap" or physics.is_ground:
-                yield from _sizes(functools.partial(Fit, quantity=quantity, physics=physics), sizes)
+                yield from _size_fits(
+                    functools.partial(Fit, quantity=quantity, physics=physics), sizes
+                )
 
 
 def _layers(count: int | None) -> str:
-    return f"{count} layer{'s' * (count != 1)}" if count else "one depth"
+    return count_of_layers(count) if count else "one depth"
 
 
-def _depth(states: Sequence[PooledState], quantity: str) -> Fit:
+def _depth_fit(states: Sequence[PooledState], quantity: str) -> Fit:
     fit = Fit("layers", quantity, states[0].physics, states[0].L, form="a + b/layers")
     rungs = ladder(states)
     points = [
@@ -49,12 +52,12 @@ def _depth(states: Sequence[PooledState], quantity: str) -> Fit:
         for s in rungs
     ]
     if any(is_above(b.energy, a.energy) for a, b in itertools.pairwise(rungs)):
-        at = f" at L = {fit.L}" * bool(fit.L)
+        at = f" at L = {fit.L}" if fit.L else ""
         fit.notes.append(f"a deeper network has a higher energy{at}, so it has not converged")
     return _fitted(fit, points, _polynomial(1), 2, "depths of one width and patch size")
 
 
-def _variance(states: Sequence[PooledState], quantity: str) -> Fit:
+def _variance_fit(states: Sequence[PooledState], quantity: str) -> Fit:
     fit = Fit("variance", quantity, states[0].physics, states[0].L, form="a + b·Var(H)/N")
     key = "variance_per_site" if states[0].L else "variance"
     states = [state for state in states if key in state.values]
@@ -62,11 +65,13 @@ def _variance(states: Sequence[PooledState], quantity: str) -> Fit:
         fit.reason = "the table has no variance"
         return fit
     rungs = ladder(states)
-    points = [
-        DataPoint(_layers(s.layers), x.mean, s.values[quantity], s.rows, s.notes, x.error or 0.0)
-        for s in (rungs if len(rungs) > 1 else states)
-        for x in [s.values[key]]
-    ]
+    points = []
+    for state in rungs if len(rungs) > 1 else states:
+        x, x_error = state.values[key]
+        y = state.values[quantity]
+        points.append(
+            DataPoint(_layers(state.layers), x, y, state.rows, state.notes, x_error or 0.0)
+        )
 
     def solve(points: Sequence[DataPoint]) -> Solution:
         x, y, errors = arrays(points)
@@ -77,20 +82,24 @@ def _variance(states: Sequence[PooledState], quantity: str) -> Fit:
     return _fitted(fit, points, solve, 2, "networks with a variance")
 
 
-def _best(L: int, states: Sequence[PooledState], depth: Fit) -> DataPoint:
+def _size_point(L: int, states: Sequence[PooledState], depth: Fit) -> DataPoint:
     """As in Fig. 7a: infinite depth where there is such a value, and else the deepest run."""
     if depth.value:
-        # A scatter about so few points is no error bar to weigh another fit with.
-        error = depth.points[0].value.error if depth.chi2 is None else depth.value.error
-        notes = (*depth.notes, *(note for point in depth.points for note in point.notes))
-        value, label = Value(depth.value.mean, error), f"L = {L}, infinite depth"
-        return DataPoint(label, 1 / L, value, tuple(depth.rows), notes * (depth.chi2 is not None))
+        if depth.chi2 is None:
+            # A scatter about so few points is no error bar to weigh another fit with.
+            error = depth.points[0].value.error
+            notes = []
+        else:
+            error = depth.value.error
+            notes = depth.notes + [note for point in depth.points for note in point.notes]
+        value = Value(depth.value.mean, error)
+        return DataPoint(f"L = {L}, infinite depth", 1 / L, value, tuple(depth.rows), tuple(notes))
     state = deepest(states)
     label = f"L = {L}, {_layers(state.layers)}" if state.layers else f"L = {L}"
     return DataPoint(label, 1 / L, state.values[depth.quantity], state.rows, state.notes)
 
 
-def _sizes(new: Callable[..., Fit], points: Sequence[DataPoint]) -> Iterator[Fit]:
+def _size_fits(new: Callable[..., Fit], points: Sequence[DataPoint]) -> Iterator[Fit]:
     """`points` are against 1/L."""
     quantity = new("").quantity
     if quantity == "energy_per_site":
@@ -98,12 +107,14 @@ def _sizes(new: Callable[..., Fit], points: Sequence[DataPoint]) -> Iterator[Fit
         yield _fitted(new("size", form="a + b/L²"), squared, _polynomial(1), 2, "sizes")
         return
     kind = "gap" if quantity == "gap" else "size"
-    yield (limit := _fitted(new(kind, form=_QUADRATIC), points, _polynomial(2), 3, "sizes"))
+    limit = _fitted(new(kind, form=_QUADRATIC), points, _polynomial(2), 3, "sizes")
+    yield limit
     if quantity == "gap":
         scaled = [replace(p, value=p.value.times(1 / p.x)) for p in points]
         fit = new("gap-times-L", form="Δ·L = a + b/L")
         if limit.value and limit.value.error and limit.value.is_positive:
-            fit.points, fit.reason = scaled, "the gap stays open, so Δ·L has no limit"
+            fit.points = scaled
+            fit.reason = "the gap stays open, so Δ·L has no limit"
             yield fit
         else:
             yield _fitted(fit, scaled, _polynomial(1), 2, "sizes")
@@ -139,10 +150,11 @@ def _fitted(fit: Fit, points: Sequence[DataPoint], solve: Solver, needs: int, of
     def work(fit: Fit) -> None:
         fit.points = sorted(with_errors(fit, points), key=lambda point: -point.x)
         if len(fit.points) < needs:
-            usable = " with error bars" * (len(fit.points) < len(points))
+            usable = " with error bars" if len(fit.points) < len(points) else ""
             raise NoFit(f"needs {needs} {of}{usable}, and has {len(fit.points)}")
         solution = solve(fit.points)
-        fit.value, fit.chi2, fit.dof = value(solution), solution.chi2, solution.dof
+        fit.value = value(solution)
+        fit.chi2, fit.dof = solution.chi2, solution.dof
         fit.coefficients = solution.parameters.tolist()
         fit.curve = lambda x: poly.polyval(x, solution.parameters)
         if solution.chi2 is None:

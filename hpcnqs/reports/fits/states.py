@@ -42,9 +42,10 @@ class PooledState:
 
     def rank(self) -> tuple[float, float, str]:
         """The variational principle puts the lowest energy first; failing that, the most steps."""
-        row, energy = self.rows[0], self.energy
+        row = self.rows[0]
+        energy = self.energy.mean if self.energy else np.inf
         steps = row.method.get("steps")
-        return energy.mean if energy else np.inf, -steps if isinstance(steps, int) else 0, row.name
+        return energy, -steps if isinstance(steps, int) else 0, row.name
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -56,33 +57,46 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
 
 def states(rows: Sequence[Row]) -> tuple[list[PooledState], list[tuple[str, str]]]:
     """The states, and the name of each run that is left out with the reason."""
-    kept, left_out = [], []
+    usable, left_out = _usable(rows)
+    found = []
+    for same in grouped(usable, lambda r: (r.physics, r.L, frozenset(r.method.items()))).values():
+        seeds = []
+        copies = grouped(same, lambda row: (row.seed, frozenset(row.values.items())))
+        for first, *repeats in copies.values():
+            seeds.append(first)
+            left_out += [(row.name, f"it repeats {first.name}") for row in repeats]
+        seeds.sort(key=lambda row: row.name)
+        names = ", ".join(row.name for row in seeds)
+        if any(map(_disagree, grouped(seeds, lambda row: row.seed).values())):
+            reason = f"{names} have the same settings and disagree; is a column missing?"
+            left_out += [(row.name, reason) for row in seeds]
+            continue
+        values = {name: _mean(column)[0] for name, column in _columns(seeds).items()}
+        notes = []
+        if _disagree(seeds):
+            notes.append(f"{names} are averaged as seeds, and differ by more than noise")
+        found.append(PooledState(seeds[0].physics, seeds[0].L, values, tuple(seeds), tuple(notes)))
+    found.sort(key=lambda s: (s.physics.sort_key(), s.L or 0, s.layers or 0, s.rank()))
+    return found, left_out
+
+
+def _usable(rows: Sequence[Row]) -> tuple[list[Row], list[tuple[str, str]]]:
     given = {
         name: {key for row in alike for key in row.physics.where(row.L) if key in _NEEDED}
         for name, alike in grouped(rows, lambda row: row.physics["model.name"]).items()
     }
+    usable, left_out = [], []
     for row in rows:
         blank = sorted(given[row.physics["model.name"]] - row.physics.where(row.L).keys())
-        reason = row.doubt or (f"it has no {blank[0]}" if blank else "")
-        if reason or not row.values:
-            left_out.append((row.name, reason or "it has no result"))
+        if row.doubt:
+            left_out.append((row.name, row.doubt))
+        elif blank:
+            left_out.append((row.name, f"it has no {blank[0]}"))
+        elif not row.values:
+            left_out.append((row.name, "it has no result"))
         else:
-            kept.append(row)
-    found = []
-    for same in grouped(kept, lambda r: (r.physics, r.L, frozenset(r.method.items()))).values():
-        copies = grouped(same, lambda row: (row.seed, frozenset(row.values.items())))
-        left_out += [(r.name, f"it repeats {rs[0].name}") for rs in copies.values() for r in rs[1:]]
-        same = sorted((rs[0] for rs in copies.values()), key=lambda row: row.name)
-        names = ", ".join(row.name for row in same)
-        if any(map(_disagree, grouped(same, lambda row: row.seed).values())):
-            reason = f"{names} have the same settings and disagree; is a column missing?"
-            left_out += [(row.name, reason) for row in same]
-            continue
-        values = {name: _mean(column)[0] for name, column in _columns(same).items()}
-        notes = (f"{names} are averaged as seeds, and differ by more than noise",) * _disagree(same)
-        found.append(PooledState(same[0].physics, same[0].L, values, tuple(same), notes))
-    found.sort(key=lambda s: (s.physics.order(), s.L or 0, s.layers or 0, s.rank()))
-    return found, left_out
+            usable.append(row)
+    return usable, left_out
 
 
 def _columns(rows: Sequence[Row]) -> dict[str, list[Value]]:
@@ -102,7 +116,9 @@ def _mean(values: Sequence[Value]) -> tuple[Value, float]:
     values = [value for value in values if value.error is not None] or values
     if len(values) == 1:
         return values[0], 1.0
-    y, sigma, n = np.array([v.mean for v in values]), sigmas([v.error for v in values]), len(values)
+    n = len(values)
+    y = np.array([value.mean for value in values])
+    sigma = sigmas([value.error for value in values])
     scatter = float(y.std(ddof=1) / np.sqrt(n))
     if sigma is None:
         error = scatter if values[0].error is not None else None
@@ -118,17 +134,19 @@ def deepest(candidates: Iterable[PooledState]) -> PooledState:
 
 def ladder(candidates: Sequence[PooledState]) -> list[PooledState]:
     """One state a depth, of the best network that has several; or else the deepest alone."""
-    ladders = [
-        [min(rung, key=PooledState.rank) for _, rung in sorted(depths.items())]
-        for alike in grouped(candidates, lambda state: state.shape).values()
-        if len(depths := grouped((s for s in alike if s.layers), lambda s: s.layers or 0)) > 1
-    ]
+    ladders = []
+    for alike in grouped(candidates, lambda state: state.shape).values():
+        by_depth = grouped((state for state in alike if state.layers), lambda s: s.layers or 0)
+        if len(by_depth) > 1:
+            ladders.append([min(by_depth[n], key=PooledState.rank) for n in sorted(by_depth)])
     top = deepest(candidates)
-    useful = (rungs for rungs in ladders if top in rungs or not is_above(_reach(rungs), top.energy))
+    useful = (
+        rungs for rungs in ladders if top in rungs or not is_above(_rough_limit(rungs), top.energy)
+    )
     return min(useful, key=lambda rungs: rungs[-1].rank(), default=[top])
 
 
-def _reach(rungs: Sequence[PooledState]) -> Value | None:
+def _rough_limit(rungs: Sequence[PooledState]) -> Value | None:
     """Roughly the energy at infinite depth. A narrow network's may lie above a wide one's run."""
     before, last = rungs[-2:]
     if not (before.energy and last.energy and before.layers and last.layers):
