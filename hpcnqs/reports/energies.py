@@ -35,11 +35,12 @@ class Energies:
 
     def csv(self) -> bytes:
         keys = list(dict.fromkeys(key for line in self.lines for key in line.physics.where()))
+        keys = [key for key in keys if key != "model.L"]  # a user's L that is no size is a setting
         names = [heading.replace(" ", "_") for heading in self.headings]
         header = [*keys, "model.L", *(name + end for name in names for end in ("", "_error"))]
         body = []
         for line in self.lines:
-            cells = [*(line.physics[key] for key in keys), line.L]
+            cells = [*(line.physics[key] for key in keys), line.L or line.physics["model.L"]]
             for heading in self.headings:
                 cells += line.cells.get(heading, (None, None))  # the mean and the error
             body.append(cells)

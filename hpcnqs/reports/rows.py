@@ -119,10 +119,12 @@ class Row:
     parameters: int | None
     values: dict[str, Value]
     doubt: str  # why it is not to be trusted
+    fingerprint: str | None  # of a user's Hamiltonian
 
     @property
     def layers(self) -> int | None:
-        return self.method.get("ansatz.layers")
+        layers = self.method.get("ansatz.layers")  # in a user's ansatz it may be a list of widths
+        return layers if _is_count(layers) else None
 
 
 def count_of_layers(layers: int) -> str:
@@ -140,55 +142,101 @@ def describe(where: Mapping[str, Any]) -> str:
     )
 
 
+def is_users_key(key: str, cells: Mapping[str, Any]) -> bool:
+    """Whether it is a field of a user's class, where even L or J may hold any type."""
+    table, dot, _ = key.partition(".")
+    return bool(dot) and is_import_path(cells.get(f"{table}.name"))
+
+
 def row(cells: Mapping[str, Any], fallback_name: str) -> Row:
     """From the columns of `collect`, of which any may be absent, None, NaN or empty."""
     cells = {key: value for key, value in cells.items() if value not in (None, "")}
     cells = {key: value for key, value in cells.items() if value == value}
     name = str(cells.get("path", fallback_name))
+    _check(name, cells)
+    cells |= {key: int(cells[key]) for key in COUNTS & cells.keys() if _is_whole(cells[key])}
+    L, sites, is_square = _size(cells)
+    if L:
+        cells.pop("model.L", None)
+    elif sites and not is_square:
+        cells["model.sites"] = sites  # only this may tell its sizes apart
+    if "sector.momentum" in cells:
+        cells |= _momentum(name, cells.pop("sector.momentum"), L, is_square)
+    if "ansatz.bias" in cells and not is_users_key("ansatz.bias", cells):
+        cells["ansatz.bias"] = bool(cells["ansatz.bias"])
+    fingerprint = None
+    if is_users_key("model.fingerprint", cells):
+        fingerprint = cells.pop("model.fingerprint", None)  # it differs from size to size
+    method = {k: v for k, v in cells.items() if k.startswith(METHOD) and not k.startswith(_PHYSICS)}
+    if "start.run" in cells:
+        method["grown"] = True
+    return Row(
+        name=name,
+        physics=Physics.of({k: v for k, v in cells.items() if k.startswith(_PHYSICS)}),
+        L=L,
+        method=method,
+        seed=(cells.get("seed"), cells.get("start.run")),
+        parameters=cells.get("parameters"),
+        values=_values(cells, sites),
+        doubt=_doubt(cells),
+        fingerprint=fingerprint,
+    )
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+
+
+def _is_count(value: Any) -> bool:
+    return _is_whole(value) and value >= 1
+
+
+def _check(name: str, cells: Mapping[str, Any]) -> None:
     for key in COUNTS & cells.keys():
-        if cells[key] != int(cells[key]) or (cells[key] < 1 and key != "sector.sz"):
+        is_valid = _is_whole(cells[key]) if key == "sector.sz" else _is_count(cells[key])
+        if not is_valid and not is_users_key(key, cells):
             raise InputError(f"{name}: {key} must be a whole number, not {cells[key]:g}")
-        cells[key] = int(cells[key])
     for key in ERRORS & cells.keys():
         if cells[key] < 0:
             raise InputError(f"{name}: {key} is negative")
     if "sector.k" in cells:
         raise InputError(f"{name}: give sector.K as sector.momentum, like [0, 1]")
-    L, sites = cells.pop("model.L", None), cells.get("sites")
-    if L is None and sites and math.isqrt(sites) ** 2 == sites:
-        L = math.isqrt(sites)
-    if "sector.momentum" in cells:
-        cells["sector.K"] = _momentum(name, cells.pop("sector.momentum"), L)
-    if "ansatz.bias" in cells:
-        cells["ansatz.bias"] = bool(cells["ansatz.bias"])
-    method = {k: v for k, v in cells.items() if k.startswith(METHOD) and not k.startswith(_PHYSICS)}
-    warnings = str(cells.get("warnings", "")).strip('[]"').replace('", "', "; ")
-    if is_import_path(cells.get("model.name")):
-        cells.pop("model.fingerprint", None)  # it differs with the size, and the keys say the rest
-    physics = Physics.of({k: v for k, v in cells.items() if k.startswith(_PHYSICS)})
+
+
+def _size(cells: Mapping[str, Any]) -> tuple[int | None, int | None, bool]:
+    """L, the number of sites, and whether the lattice is known to have L×L cells."""
+    L = cells["model.L"] if _is_count(cells.get("model.L")) else None
+    sites = cells.get("sites")
+    model = registry.known(Model, cells.get("model.name", _IMPLIED["model.name"]))
+    if model is Model:  # not built in, so neither number follows from the other
+        return L, sites, L is not None and sites == L * L
     if L and not sites:
-        sites = physics.model_class.lattice_type(extent=(L, L)).sites
-    return Row(
-        name,
-        physics,
-        L,
-        method | ({"grown": True} if "start.run" in cells else {}),
-        (cells.get("seed"), cells.get("start.run")),
-        cells.get("parameters"),
-        _values(cells, sites),
-        "" if cells.get("trusted", not warnings) else warnings or "it is marked as not trusted",
-    )
+        sites = model.lattice_type(extent=(L, L)).sites
+    if sites and not L and math.isqrt(sites) ** 2 == sites:
+        L = math.isqrt(sites)
+    return L, sites, True
 
 
-def _momentum(name: str, text: Any, L: int | None) -> str:
+def _doubt(cells: Mapping[str, Any]) -> str:
+    warnings = str(cells.get("warnings", "")).strip('[]"').replace('", "', "; ")
+    if cells.get("trusted", not warnings):
+        return ""
+    return warnings or "it is marked as not trusted"
+
+
+def _momentum(name: str, text: Any, L: int | None, is_square: bool) -> dict[str, str]:
     """As a fraction of the zone, since the same (n, m) is another momentum on another lattice."""
-    if not (pair := re.fullmatch(r"[\[(]? *(-?\d+)[,; ]+(-?\d+) *[\])]?", str(text))):
+    pair = re.fullmatch(r"[\[(]? *(-?\d+)[,; ]+(-?\d+) *[\])]?", str(text))
+    if not pair:
         raise InputError(f"{name}: sector.momentum must be like [0, 1], not {text!r}")
     numbers = [int(n) for n in pair.groups()]
+    if any(numbers) and not is_square:
+        # The fraction is unknown, so each size keeps its momenta to itself.
+        return {"sector.momentum": f"{numbers} at L = {L}" if L else str(numbers)}
     if any(numbers) and not L:
         raise InputError(f"{name}: sector.momentum needs model.L")
     x, y = (Fraction(2 * n, L or 1) % 1 for n in numbers)
-    return f"({x}, {y})"
+    return {"sector.K": f"({x}, {y})"}
 
 
 def _values(cells: Mapping[str, Any], sites: int | None) -> dict[str, Value]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcnqs.errors import InputError
-from hpcnqs.reports.rows import COUNTS, COUPLINGS, ERRORS, METHOD, RESULTS
+from hpcnqs.reports.rows import COUNTS, COUPLINGS, ERRORS, METHOD, RESULTS, is_users_key
 from hpcnqs.store import files
 
 Line = tuple[int, dict[str, Any]]  # its number in the file, and its cells by column
@@ -44,7 +44,7 @@ def read(path: Path) -> list[Line]:
         text = files.read_bytes(path).decode("utf-8-sig")
         separator, lines = _split(text)
         mark = _decimal_mark(lines, separator)
-        return [(n, {key: _cell(n, key, x, mark) for key, x in row.items()}) for n, row in lines]
+        return [(number, _row(number, cells, mark)) for number, cells in lines]
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
     except (InputError, csv.Error) as error:
@@ -104,7 +104,8 @@ def _decimal_mark(lines: list[Line], separator: str) -> str:
     doubtful = None
     for number, cells in lines:
         for name, text in cells.items():
-            if name in _REAL and (marks := re.findall(r"[.,](?=\d)", text)):
+            marks = re.findall(r"[.,](?=\d)", text)
+            if marks and name in _REAL and not text.startswith("["):  # a list has its own commas
                 place = f"{text!r} in line {number}, {name}"
                 if not _GROUPED.fullmatch(text.replace("−", "-")):
                     clear.setdefault(marks[-1], place)
@@ -127,8 +128,30 @@ def _number(text: str, mark: str, whole: bool) -> float | None:
     return value if math.isfinite(value) else None
 
 
+def _row(line: int, cells: dict[str, str], mark: str) -> dict[str, Any]:
+    row = {}
+    for name, text in cells.items():
+        text = re.sub(f"^'(?={_FORMULA})", "", text)
+        if is_users_key(name, cells):
+            row[name] = _users_cell(name, text, mark)
+        else:
+            row[name] = _cell(line, name, text, mark)
+    return row
+
+
+def _users_cell(name: str, text: str, mark: str) -> Any:
+    """Its type is unknown. Text stays as it is, since "A" and "a" may be different physics."""
+    if not text or name.endswith(".fingerprint"):  # whose digits are no number
+        return text or None
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    number = _number(text, mark, whole=False)
+    if number is None:
+        return text
+    return int(number) if re.fullmatch(r"[+-]?\d+", text) else number
+
+
 def _cell(line: int, name: str, text: str, mark: str) -> Any:
-    text = re.sub(f"^'(?={_FORMULA})", "", text)
     word = text.lower()
     if word in _EMPTY and name != "path":
         return None
@@ -140,7 +163,7 @@ def _cell(line: int, name: str, text: str, mark: str) -> Any:
             raise InputError(f"line {line}: {name} must be true or false, not {text!r}")
         return word in _TRUE
     if name.startswith("sector.") and name != "sector.sz":
-        return word
+        return re.sub(r"^(-?1)[.,]0+$", r"\1", word)  # pandas saves the character 1 as 1.0
     number = _number(text, mark, whole=name not in _REAL)
     if number is None and name in COUNTS and re.search(r",0{1,2}$", text):
         number = _number(text, ",", whole=False)  # as in 10,0 where no other cell shows the mark

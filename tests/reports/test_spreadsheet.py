@@ -88,3 +88,8 @@ def test_what_is_written_is_read_back(tmp_path_factory, name, value):
     path = tmp_path_factory.getbasetemp() / "round-trip.csv"
     path.write_bytes(spreadsheet.as_csv([["path", "m2"], [f"={name}", value]]))
     assert spreadsheet.read(path) == [(2, {"path": f"={name}", "m2": value})]
+
+
+def test_a_character_saved_as_a_decimal_is_the_same_character(tmp_path):
+    table, _ = read(tmp_path, "L,m2,sector.characters.rotation\n6,0.1,1.0\n6,0.1,-1.0\n")
+    assert [cells["sector.characters.rotation"] for cells in table] == ["1", "-1"]

@@ -29,7 +29,9 @@ def dispersion(study: Study) -> Plot:
         key: found for key, found in branches.items() if len({s.physics for s in found}) > 1
     }
     if not branches:
-        raise Missing("needs excited states at two momenta of one size, and their ground state")
+        raise Missing(
+            "needs excited states at two momenta of one L×L lattice, and their ground state"
+        )
     shown = canvas.spaced(list(branches), 4)
     figure, (ax,) = canvas.panels(1, 2.5)
     for (physics, L), look in canvas.looks(shown).items():

@@ -21,6 +21,10 @@ _QUADRATIC = "a + b/L + c/L²"
 
 
 def limits(states: Sequence[PooledState]) -> Iterator[Fit]:
+    only_total = [s for s in states if "energy" in s.values and "energy_per_site" not in s.values]
+    for physics in dict.fromkeys(s.physics for s in only_total if s.L and s.physics.is_ground):
+        reason = "needs the column sites, since the model is not built in"
+        yield Fit("size", "energy_per_site", physics, reason=reason)
     for quantity in QUANTITIES:
         having = (state for state in states if quantity in state.values)
         for physics, family in grouped(having, lambda state: state.physics).items():
@@ -59,7 +63,8 @@ def _depth_fit(states: Sequence[PooledState], quantity: str) -> Fit:
 
 def _variance_fit(states: Sequence[PooledState], quantity: str) -> Fit:
     fit = Fit("variance", quantity, states[0].physics, states[0].L, form="a + b·Var(H)/N")
-    key = "variance_per_site" if states[0].L else "variance"
+    has_sites = any("variance_per_site" in state.values for state in states)
+    key = "variance_per_site" if has_sites else "variance"
     states = [state for state in states if key in state.values]
     if not states:
         fit.reason = "the table has no variance"

@@ -85,6 +85,10 @@ def _usable(rows: Sequence[Row]) -> tuple[list[Row], list[tuple[str, str]]]:
         name: {key for row in alike for key in row.physics.where(row.L) if key in _NEEDED}
         for name, alike in grouped(rows, lambda row: row.physics["model.name"]).items()
     }
+    hamiltonians = defaultdict(set)
+    for row in rows:
+        if row.fingerprint and not row.doubt:
+            hamiltonians[_system(row)].add(row.fingerprint)
     usable, left_out = [], []
     for row in rows:
         blank = sorted(given[row.physics["model.name"]] - row.physics.where(row.L).keys())
@@ -92,11 +96,18 @@ def _usable(rows: Sequence[Row]) -> tuple[list[Row], list[tuple[str, str]]]:
             left_out.append((row.name, row.doubt))
         elif blank:
             left_out.append((row.name, f"it has no {blank[0]}"))
+        elif len(hamiltonians[_system(row)]) > 1:
+            reason = "runs with its settings have different Hamiltonians; was the model edited?"
+            left_out.append((row.name, reason))
         elif not row.values:
             left_out.append((row.name, "it has no result"))
         else:
             usable.append(row)
     return usable, left_out
+
+
+def _system(row: Row) -> tuple[Physics, int | None]:
+    return row.physics.without("ansatz"), row.L
 
 
 def _columns(rows: Sequence[Row]) -> dict[str, list[Value]]:
