@@ -1,13 +1,15 @@
-"""The default recipe against exact and published energies. Hours in all: `make slow`."""
+"""The default recipe against exact and published energies. All but one are slow: `make slow`."""
 
 import json
 
 import numpy as np
 import pytest
 
+import hpcnqs
 from tests import support
 
-pytestmark = pytest.mark.slow
+slow = pytest.mark.slow
+CLAIMED = {4: 1e-5, 6: 5e-4}  # the README's relative errors of the ground state, by L
 QUICKSTART = support.ROOT / "hpcnqs" / "workflows" / "quickstart.toml"
 
 
@@ -22,15 +24,34 @@ def assert_energy(run, exact_per_site, tolerance):
     assert found["mean"] - exact_per_site < tolerance * abs(exact_per_site)
 
 
+def assert_4x4_energy(out, J):
+    """Summed over the trained state, since the sampling error is as large as the claim."""
+    psi = np.exp(hpcnqs.load(out).log_psi(support.states()))
+    exact = 16 * support.REFERENCE[J]["results"]["energy_per_site"]
+    error = 1 - support.expectation(support.hamiltonian(float(J)), psi) / exact
+    print(f"J = {J}: {error:.1e}")
+    assert 0 < error < CLAIMED[4]
+
+
+def test_a_sampled_vit_converges_to_the_exact_4x4_energy(tmp_path):
+    run = default_run(tmp_path, "measure={samples=4096, observables=[]}")
+    assert (run["config"]["ansatz"]["name"], run["config"]["sampling"]["exact"]) == ("vit", False)
+    assert_4x4_energy(tmp_path, "0.8")
+    assert run["warnings"] == []
+
+
+@slow
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("J", ["0.7", "0.8", "0.9"])
 def test_4x4_ground_state_and_its_observables(tmp_path, J, seed):
     run, reference = default_run(tmp_path, f"model.J={J}", f"seed={seed}"), support.REFERENCE[J]
-    assert_energy(run, reference["results"]["energy_per_site"], 5e-4)
+    assert_4x4_energy(tmp_path, J)
+    assert_energy(run, reference["results"]["energy_per_site"], 3 * CLAIMED[4])
     assert_observables(run, reference)
     assert run["warnings"] == []
 
 
+@slow
 def test_4x4_dimer_state_and_its_observables(tmp_path):
     run = default_run(tmp_path, "model.J=0.5")
     assert_energy(run, -0.375, 1e-3)
@@ -50,6 +71,7 @@ def assert_observables(run, reference):
             assert (abs(np.subtract(found["mean"], exact)) < allowed).all(), name
 
 
+@slow
 @pytest.mark.parametrize("momentum", ["0,0", "0,1", "1,0", "1,1"])
 @pytest.mark.parametrize("J", ["0.7", "0.8", "0.9"])
 def test_4x4_triplets(tmp_path, J, momentum):
@@ -58,13 +80,14 @@ def test_4x4_triplets(tmp_path, J, momentum):
     assert run["results"]["total_spin_squared"]["mean"] == pytest.approx(2, abs=0.05)
 
 
+@slow
 @pytest.mark.parametrize(
     ("changes", "exact", "tolerance"),
     [
         (["model={name='heisenberg', L=4}"], -0.7017802, 1e-3),
         (["model={name='j1-j2', L=4, J2=0.5}"], -0.52862021, 1e-3),
         (["model.L=6", "model.J=0.55"], -0.375, 1e-3),
-        *((["model.L=6", f"seed={seed}"], -0.4517531, 1e-3) for seed in range(3)),
+        *((["model.L=6", f"seed={seed}"], -0.4517531, CLAIMED[6]) for seed in range(3)),
         (["model.L=6", "sector.sz=1"], -0.444040, 5e-3),
         (["model.L=6", "sector.sz=1", "sector.momentum=[0,1]"], -0.435033, 1e-2),
         (["model.L=6", "sector.sz=1", "sector.momentum=[1,1]"], -0.430831, 1e-2),
@@ -75,12 +98,14 @@ def test_published_energies(tmp_path, changes, exact, tolerance):
     assert_energy(default_run(tmp_path, *changes), exact, tolerance)
 
 
+@slow
 @pytest.mark.parametrize("seed", range(4))
 def test_8x8_keeps_what_it_has_reached(tmp_path, seed):
     run = default_run(tmp_path, "model.L=8", f"seed={seed}", "measure.observables=['total-spin']")
     assert run["results"]["energy_per_site"]["mean"] < -0.446
 
 
+@slow
 def test_8x8_grown_from_6x6_needs_a_fifth_of_the_steps(tmp_path):
     def energy(name, steps, *changes):
         plain = (f"stages=[{{steps={steps}}}]", "measure.observables=[]")
@@ -91,6 +116,7 @@ def test_8x8_grown_from_6x6_needs_a_fifth_of_the_steps(tmp_path):
     assert grown <= energy("fresh", 250, "model.L=8")
 
 
+@slow
 @pytest.mark.parametrize("budget", [[], ["ansatz.parameters=20000"]], ids=str)
 @pytest.mark.parametrize(("order", "above"), [(8, 0.1), (11, 0.1), (16, 0.032)])
 def test_ising_correlators_reach_their_floors(tmp_path, order, above, budget):
@@ -99,6 +125,7 @@ def test_ising_correlators_reach_their_floors(tmp_path, order, above, budget):
     assert -1e-8 < run["results"]["energy"]["mean"] - floor < above
 
 
+@slow
 @pytest.mark.parametrize(
     ("order", "target", "tolerance"), [(1, -32.2978250586, 1e-4), (6, -32.3397553075, 5e-4)]
 )
@@ -107,6 +134,7 @@ def test_toric_code_correlators(tmp_path, order, target, tolerance):
     assert_energy(run, target / 32, tolerance)
 
 
+@slow
 @pytest.mark.parametrize("exact", ["true", "false"])
 def test_the_3x3_toric_code_is_doubly_wound(tmp_path, exact):
     run = default_run(tmp_path, "model={name='toric-code', L=3, h=0.2}", f"sampling.exact={exact}")

@@ -80,7 +80,8 @@ def _space_group(problem: Problem, session: Session) -> None:
         state.characters[label] = name
         state.left_out.pop(label, None)
         if len(group.adding(generator, options[best]).terms) > len(group.terms):
-            session.note(f"projecting on {label} = {name}, which holds {weight:.1%} of the state")
+            held = min(weight, 1)  # noise can carry the estimate higher
+            session.note(f"projecting on {label} = {name}, which holds {held:.1%} of the state")
 
 
 def _conjugation(problem: Problem, session: Session) -> None:

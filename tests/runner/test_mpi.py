@@ -69,7 +69,9 @@ def test_ranks_change_a_float32_step_only_by_round_off(tmp_path):
     support.run(tmp_path / "one", changes)
     arguments = support.settings(*changes)
     support.cli("run", support.TINY, "--out", tmp_path / "two", *arguments, ranks=2)
-    one, two = (support.numbers(tmp_path / name)["state"]["phi"] for name in ("one", "two"))
+    one, two = (
+        support.numbers(tmp_path / name)["state"]["optimiser"]["phi"] for name in ("one", "two")
+    )
     assert np.linalg.norm(two - one) < 1e-3 * np.linalg.norm(one)
 
 

@@ -69,12 +69,16 @@ def checked_kernel(module: Transformer) -> "Kernel":
     def in_kernel(theta: Array, spins: Array, cotangents: Array) -> tuple[Array, Array]:
         return kernel.log_amplitudes(theta, spins), kernel.rows(theta, spins[:, None], cotangents)
 
-    real_and_imaginary = np.tile([[1], [-1j]], (len(spins), 1, 1))
-    log_psi, rows = jax.device_get(unoptimised(in_kernel)(theta, spins, real_and_imaginary))
-    rows = rows[alive, 0] + 1j * rows[alive, 1]
+    # Each cotangent c gives Re(c ∂ log Ψ), so random phases test both parts in one row.
+    phases = np.exp(2j * np.pi * random.random(len(spins)))
+    log_psi, rows = jax.device_get(unoptimised(in_kernel)(theta, spins, phases[:, None, None]))
+    slope_errors = [
+        abs(row @ direction - wanted) / np.linalg.norm(row)
+        for row, wanted in zip(rows[alive, 0], (phases[alive] * slope).real, strict=True)
+    ]
     errors = {
         "amplitudes": abs(np.exp(log_psi[alive] - before[alive]) - 1),
-        "derivatives": abs(rows @ direction - slope) / np.linalg.norm(rows, axis=1),
+        "derivatives": np.array(slope_errors),
     }
     for what, error in errors.items():
         if not error.max() < _TOLERANCE:
