@@ -58,7 +58,7 @@ def essence(
     config: Mapping[str, Any], after: str | None, swept: Collection[str] = ()
 ) -> dict[str, Any]:
     """A config without what a run may change as it goes on, unless that tells points apart."""
-    loose = (*FREE, *["start."] * bool(after))
+    loose: tuple[str, ...] = (*FREE, "start.") if after else FREE
     if not any(key.startswith("stages") for key in swept):
         loose += (f"stages.{len(config['stages']) - 1}.steps", "optimizer.rate.steps")
     strict = tuple(f"{key}." for key in swept)

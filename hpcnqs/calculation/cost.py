@@ -2,10 +2,10 @@
 
 from hpcnqs.calculation.config import Config
 from hpcnqs.errors import InputError
-from hpcnqs.optimisers.cost import BASE_BYTES, Memory, Work
+from hpcnqs.optimisers.cost import BASE_BYTES, MemoryNeed, Work
 
 
-def memory(config: Config, ranks: int) -> Memory:
+def memory(config: Config, ranks: int) -> MemoryNeed:
     return config.optimizer.memory(config, config.parameter_count, ranks)
 
 

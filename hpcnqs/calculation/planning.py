@@ -122,7 +122,16 @@ def _with_fingerprints(config: Config, code: UserCode) -> Config:
     )
 
 
+def sources(config: Config, code: UserCode) -> dict[str, str]:
+    """A digest for each of the user's classes."""
+    components = config.model, config.ansatz, config.optimizer, *config.measure.observables
+    return {each.name: code.digest(each.name) for each in components if each.is_users}
+
+
 def is_complete(config: Config, stored: Record, code: UserCode) -> bool:
+    """Not after an edit of the user's source, since only a run can tell what that has changed."""
+    if not sources(config, code).items() <= stored.sources.items():
+        return False
     asked, done = config.as_dict(), compare.current(stored.config, code)
     return bool(stored.outcome) and all(asked[key] == done[key] for key in ("stages", "measure"))
 

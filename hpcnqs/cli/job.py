@@ -34,7 +34,7 @@ def _run(slot: Slot, stop: Stop) -> None:
         slot.write(PHASE, phase="joining")  # a wrong plugin can kill us inside MPI_Init
     world = comm.world()
     world.on_root(lambda: _begin(slot))
-    run_task(slot.batch.campaign, slot.task, slot.batch.code(slot.task), progress.Lines(), stop)
+    run_task(slot.batch.campaign, slot.task, slot.batch.code(slot.task), progress.LogLines(), stop)
     world.on_root(lambda: slot.write(PHASE, phase="finished"))
 
 

@@ -78,24 +78,28 @@ def _results(results: Mapping[str, Any], exact: Mapping[str, Any] | None) -> str
 def exact(document: Mapping[str, Any]) -> str:
     level = f"lowest level {document.get('degeneracy')}-fold"
     if "dimension" in document:
-        parity = f", {document['parity']}" * (document["parity"] != "all")
-        tree = f", outside the {document['tree']} tree" * bool(document["tree"])
-        level = (
-            f"{document['dimension']:,} correlators up to order {document['order']}{parity}{tree}"
-        )
+        level = f"{document['dimension']:,} correlators up to order {document['order']}"
+        if document["parity"] != "all":
+            level += f", {document['parity']}"
+        if document["tree"]:
+            level += f", outside the {document['tree']} tree"
     heading = f"{_system(document['config'])}: {document['states']:,} states, {level}"
     return f"{heading}\n\n{_results(document['results'], None)}"
 
 
 def fourier(document: Mapping[str, Any]) -> str:
     def basis(entry: Mapping[str, Any]) -> str:
-        rotated = f", rotated by {entry['rotate']} on a sublattice" * (entry["rotate"] != "none")
-        return entry["basis"] + rotated + ", within the sector" * (entry["space"] == "sector")
+        text = entry["basis"]
+        if entry["rotate"] != "none":
+            text += f", rotated by {entry['rotate']} on a sublattice"
+        if entry["space"] == "sector":
+            text += ", within the sector"
+        return text
 
     weights = [[str(n), f"{w:.6f}", "█" * round(40 * w)] for n, w in enumerate(document["weight"])]
     largest = [
         [
-            f"{c['real']:+.6f}" + f" {c['imag']:+.6f}i" * bool(c["imag"]),
+            f"{c['real']:+.6f} {c['imag']:+.6f}i" if c["imag"] else f"{c['real']:+.6f}",
             " ".join(map(str, c["spins"])) or "none",
         ]
         for c in document["largest"]

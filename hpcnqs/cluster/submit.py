@@ -61,7 +61,9 @@ def _clean_environment(site: Site) -> None:
     """An allocation's variables would change the new jobs' srun, and SBATCH_* beat a script."""
     sizes = (0, *map(int, site.from_size))
     options = {key for L in sizes for key in site.resources(L).options()}
-    options |= {"output", "error", "array-inx", "no-requeue", *["timelimit"] * ("time" in options)}
+    options |= {"output", "error", "array-inx", "no-requeue"}
+    if "time" in options:
+        options.add("timelimit")
     beaten = {f"SBATCH_{key.upper().replace('-', '_')}" for key in options}
     for name in list(os.environ):
         if name in beaten or re.match("SLURM_(?!CONF|CLUSTERS$)", name):
@@ -131,7 +133,9 @@ def _queue(
             ids.append(_by_submitit(script, dependency))
         else:
             files.replace(path := batch.path / "job.sbatch", script.text().encode(), durable=False)
-            command = ["sbatch", "--parsable", *[f"--dependency={dependency}"] * bool(after)]
+            command = ["sbatch", "--parsable"]
+            if after:
+                command.append(f"--dependency={dependency}")
             if via is None:
                 ids.append(f"$job{len(ids) + 1}")
                 say(f"{ids[-1][1:]}=$({' '.join(command)} {shlex.quote(str(path))})")

@@ -21,7 +21,9 @@ class Component(Table):
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         keys = [spelling(name) for name in cls.model_fields]
-        for key in keys:
+        for name, key in zip(cls.model_fields, keys, strict=True):
+            if any(hasattr(base, name) for base in cls.__bases__):
+                raise InputError(f"{cls.__name__}: hpcnqs uses the name {name}. Rename the field")
             if keys.count(key) > 1:
                 raise InputError(
                     f"{cls.__name__}: two fields would share the key {key}, since keys may be "

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from hpcnqs.errors import InputError, choices
 
-Location = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
 def whole(value: Any) -> Any:
@@ -94,7 +94,7 @@ def misplaced(root: type[BaseModel], key: str) -> str | None:
     return None
 
 
-def _unknown_key(root: type[BaseModel], location: Location) -> str:
+def _unknown_key(root: type[BaseModel], location: KeyPath) -> str:
     table: Any = root
     for part in location[:-1]:
         members = typing.get_args(table)  # of a list or of a table of tables

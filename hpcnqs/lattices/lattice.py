@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, ParamSpec, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, ValidationError
 
 from hpcnqs.errors import InputError
 from hpcnqs.lattices.bipartition import bipartition
@@ -49,6 +49,16 @@ class Lattice(BaseModel):
         "periodic",
         "periodic",
     )
+
+    def __init__(self, **fields: Any) -> None:
+        try:
+            super().__init__(**fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(
+                f"{type(self).__name__}: {'.'.join(map(str, first['loc']))}: {first['msg']}. "
+                "A lattice has two axes, so a chain has extent=(L, 1)"
+            ) from None
 
     @property
     def sites(self) -> int:

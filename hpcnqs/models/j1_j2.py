@@ -23,7 +23,8 @@ class J1J2(UniformSquare):
     def priors(self, sector: Sector) -> list[str]:
         """The stripe order at large J2 has the dimer sign."""
         ratio = self.J2 / self.J
-        return ["marshall"] * (ratio < 0.7) + ["dimer"] * (ratio > 0.55)
+        may_win = {"marshall": ratio < 0.7, "dimer": ratio > 0.55}
+        return [prior for prior in may_win if may_win[prior]]
 
     @classmethod
     def references(cls, coupling: float, L: int, sz: int, K: str) -> list[Reference]:

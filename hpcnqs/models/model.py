@@ -18,7 +18,7 @@ from hpcnqs.lattices.space_group import SpaceGroup
 from hpcnqs.spins import signs
 from hpcnqs.spins import terms as spin_terms
 from hpcnqs.spins.basis import Basis
-from hpcnqs.spins.sector import Sector
+from hpcnqs.spins.sector import Products, Sector
 from hpcnqs.spins.terms import EXCHANGE, Term
 
 if TYPE_CHECKING:
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 MAX_STATES = 2**20  # that are summed or diagonalised
 EXACT, VIT_PAPER = "exact", "ViT paper"
-Products = tuple[tuple[tuple[int, ...], int], ...]  # sets of spins, each with its required product
 _CLOSE_CALL = 1.3  # a prior that is wrong on up to this much more coupling is tried too
 _space_groups: dict[Any, SpaceGroup] = {}
 
@@ -209,9 +208,14 @@ class Model(Component):
         if sector.winding is not None and not self.has_gauss_law:
             raise InputError("sector.winding: only a model under a Gauss law has it")
         if not self.conserves_sz:
-            for key in sector.model_dump(exclude_defaults=True).keys() - {"winding"}:
-                raise InputError(f"sector.{key}: a run of the {self.name} model does not fix it")
+            self._check_unfixed(sector)
             return
+        is_in_a_field = self.is_users and not self.space_group.has_spin_flip
+        if is_in_a_field and "sz" not in sector.model_fields_set:
+            raise InputError(
+                "sector.sz: missing. A run stays at one Sz, and in a field the lowest state may "
+                "have any. Name one, or sweep over several"
+            )
         if self.sites % 2:
             raise InputError(
                 f"model: at fixed Sz it needs an even number of sites, not {self.sites}"
@@ -228,6 +232,15 @@ class Model(Component):
                 f"sector.momentum: {sector.momentum} does not fit this lattice. Valid choices: "
                 f"{along_x} along x and {along_y} along y, or their negatives"
             )
+
+    def _check_unfixed(self, sector: Sector) -> None:
+        if self.is_users and "sz" in sector.model_fields_set:
+            raise InputError(
+                f"sector.sz: {self.name} has terms in x or y, so no run fixes it. To keep Sz, "
+                'write XXZ as exchange(bonds, J) and pauli("zz", bonds, J * (delta - 1) / 4)'
+            )
+        for key in sector.model_dump(exclude_defaults=True).keys() - {"winding"}:
+            raise InputError(f"sector.{key}: a run of the {self.name} model does not fix it")
 
     def check_run(self, config: "Config") -> None:
         """Refuse the settings of other tables that do not suit this model."""

@@ -65,7 +65,8 @@ class ShastrySutherland(SquareTorus):
     def priors(self, sector: Sector) -> list[str]:
         """Near the level crossing, only a run with each can tell."""
         marshall_from = 0.64 if sector.is_ground_state else 0.55
-        return ["marshall"] * (marshall_from < self.J) + ["dimer"] * (self.J < 0.7)
+        may_win = {"marshall": marshall_from < self.J, "dimer": self.J < 0.7}
+        return [prior for prior in may_win if may_win[prior]]
 
     @property
     def has_rare_signs(self) -> bool:

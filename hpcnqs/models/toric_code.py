@@ -7,9 +7,8 @@ import numpy as np
 from hpcnqs.errors import InputError
 from hpcnqs.lattices.links import Links
 from hpcnqs.models.in_a_field import BasisName, InAField
-from hpcnqs.models.model import Products
 from hpcnqs.models.square_torus import NotNegative
-from hpcnqs.spins.sector import Sector
+from hpcnqs.spins.sector import Products, Sector
 from hpcnqs.spins.terms import Term, pauli
 
 if TYPE_CHECKING:

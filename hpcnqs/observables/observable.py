@@ -59,12 +59,11 @@ class Observable(Component):
         from hpcnqs.vmc.local import local_values, pick
 
         operator, projection = self.operator(model, sector), wave_function.projection
-        log_characters = np.log(projection.characters.astype(complex))
 
         def estimate(prepared: Any, spins: Any, log_psi: Any, uniform: Any) -> "Array":
             term = pick(np.arange(projection.terms), uniform)
             image = projection.images(spins)[jnp.arange(len(spins)), term]
-            log_image = log_psi + jnp.asarray(log_characters)[term]
+            log_image = wave_function(prepared, image).log_psi  # a sign rule changes the characters
             return local_values(wave_function, prepared, image, log_image, operator).real[:, None]
 
         return estimate

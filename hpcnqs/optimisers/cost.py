@@ -7,7 +7,7 @@ _FLOAT64_SLOWER = 3  # on a CPU, than a network's float32 products
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryNeed:
     """In bytes."""
 
     jacobian: int

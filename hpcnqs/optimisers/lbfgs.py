@@ -12,7 +12,7 @@ from pydantic import model_validator
 
 from hpcnqs.config.table import Limit
 from hpcnqs.errors import InputError
-from hpcnqs.optimisers.cost import Memory, Work
+from hpcnqs.optimisers.cost import MemoryNeed, Work
 from hpcnqs.optimisers.optimiser import Optimiser, Update
 
 if TYPE_CHECKING:
@@ -98,10 +98,10 @@ class LBFGS(Optimiser):
                 "amplitudes. Leave the name out"
             )
 
-    def memory(self, config: "Config", parameters: int, ranks: int) -> Memory:
+    def memory(self, config: "Config", parameters: int, ranks: int) -> MemoryNeed:
         """A few copies of every state's features, of H, and of the pairs."""
         a_state = 6 * config.ansatz.feature_count + 6 * config.model.sites
-        return Memory(8 * (config.state_count * a_state + 400 * parameters), 0)
+        return MemoryNeed(8 * (config.state_count * a_state + 400 * parameters), 0)
 
     def work(self, config: "Config", stage: int | None, ranks: int) -> Work:
         """The features, then the gradient, and now and then both again."""

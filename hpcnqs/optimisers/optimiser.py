@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 
 from hpcnqs.config.component import Component
-from hpcnqs.optimisers.cost import Memory, Work
+from hpcnqs.optimisers.cost import MemoryNeed, Work
 
 if TYPE_CHECKING:
     from hpcnqs.calculation.config import Config, Stage
@@ -67,12 +67,12 @@ class Optimiser(Component):
         """What the user should know of the last step."""
         return None
 
-    def memory(self, config: "Config", parameters: int, ranks: int) -> Memory:
+    def memory(self, config: "Config", parameters: int, ranks: int) -> MemoryNeed:
         """By default, that of a step that solves with the Gram matrix."""
         M = config.batch_size()
         side = min(2 * M, parameters) if config.sampling.exact else 2 * M
         jacobian = 2 * -(-M // ranks) * parameters * config.float_bytes
-        return Memory(jacobian, _GRAM_COPIES * 8 * side**2)
+        return MemoryNeed(jacobian, _GRAM_COPIES * 8 * side**2)
 
     def work(self, config: "Config", stage: int | None, ranks: int) -> Work:
         """If the state carries every symmetry that is listed up to this stage, or in any."""

@@ -21,7 +21,7 @@ _HALVINGS = 12
 _NOTED_SHIFTS = 5  # after these, only the history logs a raised shift
 
 
-class Momentum(NamedTuple):
+class Direction(NamedTuple):
     phi: np.ndarray  # the last step's direction
 
 
@@ -32,10 +32,10 @@ class Spring(Optimiser):
     clip: Limit = 10.0
     max_step: Limit = 0.3
 
-    def init(self, theta: np.ndarray) -> Momentum:
-        return Momentum(np.zeros_like(theta))
+    def init(self, theta: np.ndarray) -> Direction:
+        return Direction(np.zeros_like(theta))
 
-    def update(self, state: Momentum, here: "Weighted", step: int, caution: float) -> Update:
+    def update(self, state: Direction, here: "Weighted", step: int, caution: float) -> Update:
         """φ = Xᵀ(XXᵀ + λ)⁻¹(f − μXφ₋) + μφ₋, and δθ = τφ."""
         rate, memory = self.rate.at(step) * caution, self.momentum * state.phi
         carried = np.asarray(here.move(memory)) if self.momentum else 0
@@ -49,7 +49,7 @@ class Spring(Optimiser):
             share = _trusted_share(here, change, min(length, self.max_step))
         figures = {"rate": share * rate, "shift": float(fit.shift), "step_length": length}
         # The momentum is shortened too, or it would make up for what was cut off.
-        return Update(here.theta + share * change, Momentum(share * phi), figures)
+        return Update(here.theta + share * change, Direction(share * phi), figures)
 
     @classmethod
     def is_default(cls, sums_a_real_amplitude: bool) -> bool:

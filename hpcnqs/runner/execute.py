@@ -13,7 +13,7 @@ from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Outcome, Record
 
 
-class Work(Saving, Protocol):
+class Resumable(Saving, Protocol):
     def is_done(self, stored: Record) -> bool: ...
 
     def record(self, stored: Record | None) -> Record:
@@ -24,7 +24,7 @@ class Work(Saving, Protocol):
 
 
 def execute(
-    work: Work,
+    work: Resumable,
     comm: Comm,
     folder: Folder,
     stored: Record | None,

@@ -23,7 +23,7 @@ def _remaining(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02d}:{rest:02d} left"
 
 
-class Lines(Watcher):
+class LogLines(Watcher):
     def __init__(self) -> None:
         self._task, self._printed = "", 0.0
 
@@ -77,7 +77,7 @@ class _Terminal:
 @contextmanager
 def on_stderr() -> Iterator[Watcher]:
     if not sys.stderr.isatty():
-        yield Lines()
+        yield LogLines()
         return
     columns = (
         TextColumn("{task.description}"),

@@ -9,10 +9,11 @@ import numpy as np
 from hpcnqs.ansatz import Ansatz
 from hpcnqs.calculation import cost
 from hpcnqs.calculation.assemble import component
-from hpcnqs.calculation.planning import Plan, is_complete
+from hpcnqs.calculation.planning import Plan, is_complete, sources
 from hpcnqs.config.user_code import UserCode
 from hpcnqs.correlators import floors
 from hpcnqs.errors import InputError
+from hpcnqs.observables.observable import Results
 from hpcnqs.observables.results import derive
 from hpcnqs.parallel import machine
 from hpcnqs.parallel.comm import Comm
@@ -22,7 +23,7 @@ from hpcnqs.solver.measure import measure, outdated
 from hpcnqs.solver.optimise import fresh_state, optimise
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.representations import representations
-from hpcnqs.store.records import Outcome, Record, TrainingState
+from hpcnqs.store.records import Measurement, Outcome, Record, TrainingState
 
 _ZERO = 1e-12  # of the largest amplitude
 
@@ -75,7 +76,9 @@ class Solve:
                 )
 
     def is_done(self, stored: Record) -> bool:
-        if not is_complete(self.planned.config, stored, self.code):
+        if not self.problem.comm.on_root(
+            lambda: is_complete(self.planned.config, stored, self.code)
+        ):
             return False
         assert stored.measurement is not None
         has_all = all(each.key in stored.measurement.bins for each in self.problem.observables)
@@ -148,7 +151,7 @@ class Solve:
         for note in dict.fromkeys(comm.collect(problem.backend.note)):
             if note:
                 session.note(note)
-        for path, digest in comm.on_root(self._sources).items():
+        for path, digest in comm.on_root(lambda: sources(problem.config, self.code)).items():
             if record.sources.get(path, digest) != digest:
                 session.note(
                     f"the source of {path} has changed since the last start. "
@@ -156,15 +159,10 @@ class Solve:
                 )
             record.sources[path] = digest
 
-    def _sources(self) -> dict[str, str]:
-        config = self.problem.config
-        components = config.model, config.ansatz, config.optimizer, *config.measure.observables
-        return {each.name: self.code.digest(each.name) for each in components if each.is_users}
-
     def _outcome(self, record: Record) -> Outcome:
         problem, state, measurement = self.problem, record.state, record.measurement
         assert measurement is not None
-        results, correlations = derive(problem.config.model, problem.observables, measurement.bins)
+        results, correlations = self._derived(measurement)
         for name, value in self._exactly_known(state).items():
             results[name] = {"mean": value, "error": 0.0}
         return Outcome(
@@ -174,6 +172,19 @@ class Solve:
             trust.warnings(problem.config, state, measurement, results),
             representations(problem, state),
         )
+
+    def _derived(self, data: Measurement) -> tuple[Results, Results]:
+        """A class that the config no longer names keeps the results that it last gave."""
+        model, at_hand = self.problem.config.model, self.problem.observables
+        absent = data.results.keys() - {each.key for each in at_hand}
+        bins = {key: each for key, each in data.bins.items() if key not in absent}
+        results, correlations = derive(model, at_hand, bins)
+        for key in sorted(absent):
+            results |= data.results[key]
+        for each in at_hand:
+            if each.is_users:
+                data.results[each.key], _ = each.results(model, bins[each.key])
+        return results, correlations
 
     def _exactly_known(self, state: TrainingState) -> dict[str, float]:
         problem, config, model = self.problem, self.problem.config, self.problem.config.model

@@ -15,7 +15,7 @@ from hpcnqs.vmc.readout import ReadoutSum
 from hpcnqs.vmc.sampled import MarkovChains
 from hpcnqs.vmc.step import step
 from hpcnqs.vmc.wave_function import WaveFunction
-from hpcnqs.vmc.weighted import Source, Weighted
+from hpcnqs.vmc.weighted import ConfigurationSource, Weighted
 
 
 def advance(
@@ -27,7 +27,9 @@ def advance(
     state.draws += 1
 
 
-def _source(problem: Problem, state: TrainingState, wave_function: WaveFunction) -> Source:
+def _source(
+    problem: Problem, state: TrainingState, wave_function: WaveFunction
+) -> ConfigurationSource:
     config = problem.config
     if config.sampling.exact:
         full_sum = ReadoutSum if config.ansatz.is_real else FullSum

@@ -11,6 +11,7 @@ def _character(value: Any) -> str:
     return str(whole(value)).lower().replace(" ", "")
 
 
+Products = tuple[tuple[tuple[int, ...], int], ...]  # sets of spins, each with its required product
 Bit = Annotated[Int, Field(ge=0, le=1)]
 
 

@@ -26,12 +26,12 @@ class SzSpace:
     @cached_property
     def _binomials(self) -> np.ndarray:
         return np.array(
-            [[math.comb(i, k + 1) for k in range(self._count)] for i in range(self.sites)]
+            [[math.comb(i, k + 1) for k in range(self._count)] for i in range(self.sites)], int
         )
 
     def index(self, spins: np.ndarray) -> np.ndarray:
         """Row numbers in `states`, by the combinatorial number system."""
-        positions = np.nonzero(spins == self._rare)[1].reshape(-1, self._count)
+        positions = np.nonzero(spins == self._rare)[1].reshape(len(spins), self._count)
         return self._binomials[positions, np.arange(self._count)].sum(axis=1)
 
     @cached_property

@@ -90,6 +90,7 @@ class Measurement:
     log_scale: float = 0.0  # taken off every log w, since ψ has no norm
     bins: dict[str, Bins] = field(default_factory=dict)
     fingerprints: dict[str, str] = field(default_factory=dict)  # of the user's own observables
+    results: dict[str, Any] = field(default_factory=dict)  # of the user's classes, by their keys
     sign_rule: list[int] = field(default_factory=list)  # the sites turned back in the built-in ones
 
 

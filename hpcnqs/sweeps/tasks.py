@@ -202,7 +202,8 @@ class _Planner:
         given = self.listed.given(point.name) if point.name in self.listed.entries else None
         with contextlib.suppress(InputError):
             planned = planning.as_begun(request, begun, given or compare.given_keys(request))
-            if given and begun == planned.config.as_dict():  # the usual case needs no file opened
+            is_built_in = not planning.sources(planned.config, request.code)
+            if given and is_built_in and begun == planned.config.as_dict():  # no file is opened
                 return planned, bool(summary["results"])
             if point.name != "." and summary["saved_step"] > planned.config.steps:
                 steps = begun["stages"][-1]["steps"]  # it has been extended on its own

@@ -12,11 +12,11 @@ from hpcnqs.parallel.comm import Comm
 from hpcnqs.parallel.shard import Shard
 from hpcnqs.spins.operators import Operator, Space
 from hpcnqs.vmc.wave_function import WaveFunction
-from hpcnqs.vmc.weighted import Batch, Source, Weighted
+from hpcnqs.vmc.weighted import Configurations, ConfigurationSource, Weighted
 
 
 @dataclass(eq=False)
-class Vector:
+class StateVector:
     """ψ in the basis of the orbits. Nothing here divides by ψ, so its zeros need no care."""
 
     theta: np.ndarray
@@ -27,7 +27,7 @@ class Vector:
     gradient: np.ndarray | None = None  # once it has been asked for
 
 
-class FullSum(Source):
+class FullSum(ConfigurationSource):
     """Each rank evaluates its share of the orbits. Rank 0 alone holds H."""
 
     def __init__(
@@ -40,7 +40,7 @@ class FullSum(Source):
         self.spins = shard.mine(self.orbits.spins)
         self.H = comm.agree(lambda: self._block(hamiltonian, space) if comm.rank == 0 else None)
         self.project = jax.jit(wave_function.__call__)
-        self._recent: deque[Vector] = deque(maxlen=3)  # the next step begins at one of them
+        self._recent: deque[StateVector] = deque(maxlen=3)  # the next step begins at one of them
 
     def _block(self, hamiltonian: Operator, space: Space) -> Any:
         basis = self.orbits.basis
@@ -54,23 +54,23 @@ class FullSum(Source):
         self._recent.append(self.timer("energy", self._evaluate(theta)))
         return Summed(self, self._recent[-1])
 
-    def _evaluate(self, theta: np.ndarray) -> Vector:
+    def _evaluate(self, theta: np.ndarray) -> StateVector:
         projected = self.shard.map(self.project, self.prepare(theta), self.spins)
         log_psi = self.shard.everyone(projected.log_psi)
 
-        def on_root() -> Vector:
+        def on_root() -> StateVector:
             scaled = np.exp(log_psi - np.nan_to_num(log_psi.real.max(), neginf=0))
             return self.vector(theta, scaled * np.sqrt(self.orbits.sizes))
 
         return self.comm.on_root(on_root)
 
-    def vector(self, theta: np.ndarray, psi: np.ndarray) -> Vector:
+    def vector(self, theta: np.ndarray, psi: np.ndarray) -> StateVector:
         is_zero = not psi.any()
         with np.errstate(invalid="ignore"):
             psi = psi / np.linalg.norm(psi)
         H_psi = self.H @ psi
         energy = float(np.vdot(psi, H_psi).real)
-        return Vector(theta, psi, energy, H_psi - energy * psi, is_zero)
+        return StateVector(theta, psi, energy, H_psi - energy * psi, is_zero)
 
     def gradient(self, here: "Summed") -> np.ndarray:
         return Weighted.gradient(here)
@@ -79,7 +79,7 @@ class FullSum(Source):
 class Summed(Weighted):
     source: FullSum
 
-    def __init__(self, source: FullSum, vector: Vector) -> None:
+    def __init__(self, source: FullSum, vector: StateVector) -> None:
         self.vector, self.energy = vector, vector.energy
         self.variance = source.comm.on_root(lambda: float(np.linalg.norm(vector.residual) ** 2))
         figures = {"energy": self.energy, "energy_error": 0.0, "variance": self.variance}
@@ -87,13 +87,13 @@ class Summed(Weighted):
         super().__init__(source, vector.theta, figures)
 
     @functools.cached_property
-    def batch(self) -> Batch:  # type: ignore[override]
+    def configurations(self) -> Configurations:  # type: ignore[override]
         source, psi = self.source, self.vector.psi
         shares = source.shard.map(source.project, source.prepare(self.theta), source.spins).shares
         energies = self.energy + self.vector.residual / np.where(psi == 0, np.inf, psi)
         surplus = (0, self.comm.size * source.shard.size - len(psi))
         p, energies = np.pad(abs(psi) ** 2, surplus), np.pad(energies.astype(complex), surplus)
-        return Batch(source.spins, shares, p, energies)
+        return Configurations(source.spins, shares, p, energies)
 
     def at(self, theta: np.ndarray) -> "Summed":
         return self.source.at(theta)

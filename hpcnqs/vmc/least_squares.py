@@ -12,7 +12,7 @@ from hpcnqs.parallel.comm import Comm
 _SHIFT_RAISES = 8
 
 
-class Fit(NamedTuple):
+class Solved(NamedTuple):
     change: Array  # δθ
     move: Array  # X·δθ
     shift: Array  # as used, after any raise
@@ -40,7 +40,7 @@ def solve(matrix: Array, vector: Array, shift: float, comm: Comm) -> tuple[Array
 
 def fit(
     comm: Comm, in_parameter_space: bool, X: gram.Rows, matrix: Array, move: Array, shift: float
-) -> Fit:
+) -> Solved:
     """δθ = Xᵀ(XXᵀ + λ)⁻¹ move. `matrix` is XXᵀ, or XᵀX to the same end."""
 
     def rank_0s(x: Array) -> Array:
@@ -50,6 +50,6 @@ def fit(
     if in_parameter_space:
         change, used = solve(matrix, gram.transposed_times(X, comm, move), shift, comm)
         change = rank_0s(change)
-        return Fit(change, gram.times(X, comm, change), used)
+        return Solved(change, gram.times(X, comm, change), used)
     y, used = solve(matrix, move, shift, comm)
-    return Fit(gram.transposed_times(X, comm, y), rank_0s(matrix @ y), used)
+    return Solved(gram.transposed_times(X, comm, y), rank_0s(matrix @ y), used)

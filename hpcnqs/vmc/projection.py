@@ -9,8 +9,7 @@ import numpy as np
 from jax import Array
 
 from hpcnqs.lattices.symmetry import Group, Turn
-
-Products = tuple[tuple[tuple[int, ...], int], ...]  # sets of spins, each with its required product
+from hpcnqs.spins.sector import Products
 
 
 def log_modulus(log_Psi: Array, conjugation: Turn | None) -> Array:

@@ -15,7 +15,7 @@ from hpcnqs.errors import InputError
 from hpcnqs.parallel.comm import Comm
 from hpcnqs.spins.operators import Operator, Space
 from hpcnqs.spins.signs import sign
-from hpcnqs.vmc.full_sum import FullSum, Summed, Vector
+from hpcnqs.vmc.full_sum import FullSum, StateVector, Summed
 from hpcnqs.vmc.wave_function import WaveFunction
 
 _INDEPENDENT = 1e6  # round-offs by which a combination of features must exceed its cancellation
@@ -74,11 +74,11 @@ class ReadoutSum(FullSum):
 
         return jax.lax.scan(add, 0 * theta, (self._chunks(spins), self._chunks(cotangent)))[0]
 
-    def _evaluate(self, theta: np.ndarray) -> Vector:
+    def _evaluate(self, theta: np.ndarray) -> StateVector:
         features = self.shard.everyone(self.shard.map(self._features, theta, self.spins))
         return self.comm.on_root(lambda: self._with_best_readout(theta, features))
 
-    def _with_best_readout(self, theta: np.ndarray, features: np.ndarray) -> Vector:
+    def _with_best_readout(self, theta: np.ndarray, features: np.ndarray) -> StateVector:
         features = features * self._signs[:, None].astype(features.dtype)
         if (readout := best_readout(features, self.H)) is None:
             return self.vector(theta, np.full(len(features), np.nan))

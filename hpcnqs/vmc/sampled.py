@@ -12,10 +12,10 @@ from hpcnqs.spins.operators import Operator
 from hpcnqs.vmc.local import Local, local_energies
 from hpcnqs.vmc.sampler import Sampler
 from hpcnqs.vmc.wave_function import WaveFunction
-from hpcnqs.vmc.weighted import Batch, Source, Weighted
+from hpcnqs.vmc.weighted import Configurations, ConfigurationSource, Weighted
 
 
-class MarkovChains(Source):
+class MarkovChains(ConfigurationSource):
     def __init__(
         self, wave_function: WaveFunction, hamiltonian: Operator, sampler: Sampler, sweeps: int
     ) -> None:
@@ -37,7 +37,9 @@ class MarkovChains(Source):
         spins = self.shard.mine(chains)
         local = self.shard.map(self._local, self.prepare(theta), spins)
         p, energies, figures = self.timer("local_energy", self._weigh(local))
-        return Samples(self, theta, figures, Batch(spins, local.shares, p, energies), local.log_psi)
+        return Samples(
+            self, theta, figures, Configurations(spins, local.shares, p, energies), local.log_psi
+        )
 
     def _weights_and_figures(self, local: Local) -> tuple[Array, Array, dict[str, Array]]:
         log_weight = self.comm.gather(jnp.where(self.shard.valid, local.log_weight, -jnp.inf))
@@ -64,17 +66,19 @@ class Samples(Weighted):
         source: MarkovChains,
         theta: np.ndarray,
         figures: dict[str, Any],
-        batch: Batch,
+        configurations: Configurations,
         log_psi: Array,
     ) -> None:
         super().__init__(source, theta, figures)
-        self.batch, self._log_psi = batch, log_psi
+        self.configurations, self._log_psi = configurations, log_psi
 
     def distance(self, theta: np.ndarray) -> float:
         shard = self.source.shard
-        moved = shard.map(self.source.log_psi, self.source.prepare(theta), self.batch.spins)
+        moved = shard.map(
+            self.source.log_psi, self.source.prepare(theta), self.configurations.spins
+        )
         before, after = shard.everyone(self._log_psi), shard.everyone(moved)
-        p = np.asarray(self.batch.p)[: shard.total]
+        p = np.asarray(self.configurations.p)[: shard.total]
         return self.source.timer("check", self.comm.on_root(lambda: tangent(p, before, after)))
 
 

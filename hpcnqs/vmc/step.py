@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
-from hpcnqs.vmc.weighted import Source, Weighted
+from hpcnqs.vmc.weighted import ConfigurationSource, Weighted
 
 if TYPE_CHECKING:
     from hpcnqs.optimisers import Update
@@ -19,7 +19,7 @@ class Stepped(NamedTuple):
 
 
 def step(
-    source: Source,
+    source: ConfigurationSource,
     optimiser: Callable[[Weighted], "Update"],
     theta: np.ndarray,
     chains: np.ndarray,

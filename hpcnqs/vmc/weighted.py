@@ -28,14 +28,14 @@ def untimed(phase: str, result: Any) -> Any:
     return result
 
 
-class Batch(NamedTuple):
+class Configurations(NamedTuple):
     spins: Any  # this rank's
     shares: Any  # of their images in the projection
     p: Any  # the weights of all ranks, which add up to 1
     energies: Any  # the local energies of all ranks
 
 
-class Source(abc.ABC):
+class ConfigurationSource(abc.ABC):
     """Where configurations come from, and what is compiled for them once a stage."""
 
     def __init__(self, wave_function: WaveFunction, shard: Shard, in_parameter_space: bool) -> None:
@@ -65,9 +65,11 @@ class Source(abc.ABC):
 class Weighted(abc.ABC):
     """Every rank makes the same calls, and gets the same answers."""
 
-    batch: Batch
+    configurations: Configurations
 
-    def __init__(self, source: Source, theta: np.ndarray, figures: dict[str, Any]) -> None:
+    def __init__(
+        self, source: ConfigurationSource, theta: np.ndarray, figures: dict[str, Any]
+    ) -> None:
         self.source, self.comm, self.theta = source, source.comm, theta
         self.figures = figures  # the energy and the others that the history keeps
 
@@ -77,16 +79,18 @@ class Weighted(abc.ABC):
 
     @functools.cached_property
     def rows(self) -> gram.Rows:
-        source, batch = self.source, self.batch
-        p = batch.p.reshape(self.comm.size, -1)[self.comm.rank]
+        source, configurations = self.source, self.configurations
+        p = configurations.p.reshape(self.comm.size, -1)[self.comm.rank]
         prepared = source.prepare(self.theta)
-        parts = source.shard.by_part(source.jacobian, prepared, batch.spins, batch.shares, p)
+        parts = source.shard.by_part(
+            source.jacobian, prepared, configurations.spins, configurations.shares, p
+        )
         O, means = zip(*parts, strict=True)
         return source.timer("jacobian", gram.Rows(list(O), source.added(means), p))
 
     def forces(self, clip: float = 0) -> Array:
         """f of Eq. 14: the move of the state that a unit of imaginary time asks for."""
-        return self.source.forces(self.batch.energies, self.batch.p, clip=clip)
+        return self.source.forces(self.configurations.energies, self.configurations.p, clip=clip)
 
     def gradient(self) -> np.ndarray:
         """Of the energy."""
@@ -96,7 +100,7 @@ class Weighted(abc.ABC):
         """X·change."""
         return self.source.timer("solve", self.source.times(self.rows, change))
 
-    def fit(self, move: Array, shift: float) -> least_squares.Fit:
+    def fit(self, move: Array, shift: float) -> least_squares.Solved:
         """The δθ that minimises ‖X·δθ − move‖² + shift·‖δθ‖²."""
         matrix = self.source.timer("gram", self.source.matrix(self.rows, shift))
         return self.source.timer("solve", self.source.fit(self.rows, matrix, move, shift))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hpcnqs import fourier
-from hpcnqs.ansatz.correlator.network import Polynomial, sinusoid
+from hpcnqs.ansatz.correlator.network import CorrelatorTransformer, sinusoid
 from hpcnqs.ansatz.single_layer.network import Units
 from hpcnqs.calculation.resolve import resolve
 from hpcnqs.config import read
@@ -30,7 +30,7 @@ def by_the_paper(p, patches):
 
 @pytest.mark.parametrize(("spins_a_site", "patch", "dim"), [(1, 2, 5), (2, 1, 3)])
 def test_the_network_is_the_papers(spins_a_site, patch, dim):
-    module = Polynomial(4, spins_a_site, order=4, dim=dim, patch=patch)
+    module = CorrelatorTransformer(4, spins_a_site, order=4, dim=dim, patch=patch)
     spins = np.random.default_rng(0).choice([-1, 1], (3, 16 * spins_a_site))
     variables = jax.tree.map(np.asarray, started(module, spins))
     np.testing.assert_allclose(variables["params"]["encoding"], sinusoid(16 // patch**2, dim))
@@ -45,7 +45,10 @@ def test_the_network_is_the_papers(spins_a_site, patch, dim):
 
 @pytest.mark.parametrize("dim", [3, 4], ids=["narrow", "wide"])
 def test_each_layer_has_its_degree_and_parity_up_to_16(dim):
-    module, spins = Polynomial(4, 1, order=16, dim=dim, patch=2), fourier.configurations(16)
+    module, spins = (
+        CorrelatorTransformer(4, 1, order=16, dim=dim, patch=2),
+        fourier.configurations(16),
+    )
     layers = functools.partial(module.apply, started(module, spins), method="layers")
     f = np.asarray(jax.jit(lambda x: in_chunks(lambda part: layers(part).T, x, 256))(spins)).T
     plain, doubled = map(jax.jit(layers), (spins[:50], 2 * spins[:50]))
@@ -68,7 +71,7 @@ def orders_of(module):
     [("even", [0, 2, 4]), ("odd", [1, 3, 5]), ("constant-plus-odd", [0, 1, 3, 5])],
 )
 def test_a_read_out_keeps_its_parity(parity, orders):
-    assert orders_of(Polynomial(2, 2, order=5, dim=4, patch=1, parity=parity)) == orders
+    assert orders_of(CorrelatorTransformer(2, 2, order=5, dim=4, patch=1, parity=parity)) == orders
 
 
 @pytest.mark.parametrize(
@@ -94,7 +97,7 @@ def test_a_budget_sets_the_width_by_equation_53(order, dim, count):
     ansatz = {"order": order, "parameters": 2e4}
     config = resolve(read({"model": {"name": "ising", "L": 4}, "ansatz": ansatz}))
     shapes = jax.eval_shape(
-        Polynomial(4, 1, order, dim, 2).init, jax.random.key(0), np.ones((1, 16))
+        CorrelatorTransformer(4, 1, order, dim, 2).init, jax.random.key(0), np.ones((1, 16))
     )
     assert (config.ansatz.dim, config.parameter_count) == (dim, count)
     assert sum(x.size for x in jax.tree.leaves(shapes)) == count

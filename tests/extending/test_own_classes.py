@@ -89,9 +89,13 @@ def test_a_mistake_in_the_config_is_named(config, tmp_path, change, words):
         ('bonds(along="x")', "[0, 1, 2]", "2 site number"),
         ("1.0), exchange", "[1, 2]), exchange", "one for each of 8"),
         ("(self.L, 2)", "(self.L - 1, 3)", "even number of sites, not 9"),
+        ("(self.L, 2)", "(self.L,)", r"a chain has extent=\(L, 1\)"),
+        ("    L: int", "    coupling: float = 1\n    L: int", "uses the name coupling"),
+        ("self.rung)]", "1), __import__('hpcnqs').pauli('z', [0], 1)]", r"sector\.sz: missing"),
         ("    L: int", "    l: int = 1\n    L: int", "two fields would share the key L"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Field name")
 def test_a_mistake_in_the_class_is_named(config, tmp_path, old, new, words):
     edit(config.with_name("ladder.py"), old, new)
     with pytest.raises(hpcnqs.InputError, match=words):
@@ -141,9 +145,36 @@ def test_an_edited_observable_is_measured_again(config, stored):
 def test_a_sweep_notices_an_edit_also_at_its_finished_points(config, stored, tmp_path):
     shutil.move(stored, tmp_path / "rung=0.5")
     assert [task.finished for task in tasks(read(config, BRIEF), Campaign(tmp_path))] == [True]
+    edit(config.with_name("perceptron.py"), "nn.gelu", "nn.tanh")
+    assert [task.finished for task in tasks(read(config, BRIEF), Campaign(tmp_path))] == [False]
     edit(config.with_name("ladder.py"), '"x"), 1.0', '"x"), 1.5')
     with pytest.raises(hpcnqs.InputError, match="the Hamiltonian is not the same"):
         tasks(read(config, BRIEF), Campaign(tmp_path))
+
+
+def test_an_sz_that_the_terms_do_not_keep_is_refused(config):
+    edit(config.with_name("ladder.py"), "self.rung)]", "1), pauli('xx', [(0, 1)], 1)]")
+    edit(config.with_name("ladder.py"), "Term, exchange", "Term, exchange, pauli")
+    with pytest.raises(hpcnqs.InputError, match="write XXZ as"):
+        hpcnqs.exact(config, {"model.rung": 1, "sector.sz": 0})
+
+
+def test_two_spins_form_a_singlet(config):
+    found = hpcnqs.exact(config, {"model.rung": 1, "model.L": 1})["results"]
+    assert (found["energy"]["mean"], found["total_spin_squared"]["mean"]) == pytest.approx(
+        (-0.75, 0)
+    )
+
+
+def test_an_observable_that_is_no_longer_named_keeps_its_own_results(config, stored):
+    with config.with_name("rungs.py").open("a") as file:
+        file.write("\n    def results(self, model, bins):\n")
+        file.write("        return {'bins': {'mean': len(bins.weights), 'error': 0.0}}, {}\n")
+    before = hpcnqs.run(config, stored, BRIEF, quiet=True).results
+    fewer = BRIEF | {"measure.observables": [], "measure.samples": 2048}
+    after = hpcnqs.run(config, stored, fewer, quiet=True).results
+    assert after["energy"] != before["energy"]
+    assert (after.keys(), after["bins"]) == (before.keys(), before["bins"])
 
 
 def test_measure_and_load_take_the_classes_from_a_config(config, stored):
@@ -241,3 +272,15 @@ def test_a_netket_model_finds_its_symmetries_and_undoes_its_sign_rule(config):
     results = [found["results"][name]["mean"] for name in ("energy", "rung_energy")]
     assert results == pytest.approx(ladder(1))
     assert len(found["config"]["stages"][-1]["symmetry"]) == 4
+
+    # With three up spins, the rule changes the characters of the maps that swap sublattices.
+    odd = BRIEF | {"model.name": "theirs:Ladder", "sector.sz": 1, "measure.samples": 4096}
+    stages = [{"steps": 1}, {"steps": 0, "symmetry": ["translation", "rotation", "reflection"]}]
+    sampled, summed = (
+        hpcnqs.run(config, config.with_name(str(exact)), odd | changes, quiet=True)
+        for exact in (False, True)
+        for changes in [{"stages": stages, "sampling.exact": exact, "optimizer.rate": 1e-9}]
+    )
+    found = sampled.results["rung_energy"]
+    assert "shift-x" in sampled.characters
+    assert abs(found["mean"] - summed.results["rung_energy"]["mean"]) < 4 * found["error"] < 0.05

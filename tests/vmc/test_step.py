@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from hpcnqs.optimisers import spring as spring_module
 from hpcnqs.optimisers.schedule import Schedule
-from hpcnqs.optimisers.spring import Momentum
+from hpcnqs.optimisers.spring import Direction
 from hpcnqs.parallel import gram
 from hpcnqs.parallel.comm import Comm
 from hpcnqs.parallel.shard import Shard
@@ -37,7 +37,7 @@ def one_update(problem, state, phi=None, **changes):
     stepper, spring = Stepper(problem, state), problem.config.optimizer.model_copy(update=changes)
     theta = stepper.network.flatten(state.parameters)
     here = stepper.source.on(theta, state.chains)
-    update = spring.update(spring.init(theta) if phi is None else Momentum(phi), here, 0, 1.0)
+    update = spring.update(spring.init(theta) if phi is None else Direction(phi), here, 0, 1.0)
     return update.theta - theta, here.figures
 
 

@@ -50,11 +50,11 @@ class Correlator(RealAmplitude):
     parameters: Count | None = None  # a budget, from which `dim` follows
 
     def module(self, config: "Config") -> Any:
-        from hpcnqs.ansatz.correlator.network import Polynomial
+        from hpcnqs.ansatz.correlator.network import CorrelatorTransformer
         from hpcnqs.correlators.initial_guess import initial_guess
 
         lattice = config.model.lattice()
-        return Polynomial(
+        return CorrelatorTransformer(
             lattice.side,
             len(lattice.basis),
             direction=initial_guess(config.model, config.sector).direction,

@@ -38,7 +38,7 @@ def _rows_times_rows(a: Array, b: Array) -> Array:
     )
 
 
-class Polynomial(Amplitude):
+class CorrelatorTransformer(Amplitude):
     L: int
     spins_a_site: int
     order: int
