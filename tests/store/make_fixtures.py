@@ -1,4 +1,4 @@
-"""Writes tests/data/format-N/kinds: run it once with each release that raises the format."""
+"""What wrote tests/data/format-1-kinds, under the release of that format. Never remake those."""
 
 import os
 import shutil
