@@ -98,7 +98,7 @@ def wrong_derivatives(monkeypatch):
     ("spoil", "cause"),
     [
         (cannot_compile, "no such processor"),
-        (wrong_amplitudes, "its amplitudes differ"),
+        pytest.param(wrong_amplitudes, "its amplitudes differ", marks=pytest.mark.slow),
         (wrong_derivatives, "its derivatives differ"),
     ],
 )

@@ -63,7 +63,14 @@ def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):
         assert all(-0.71 < energy < 0.3 for energy in energies), name
 
 
-@pytest.mark.parametrize("name", CORRELATORS)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "correlator-orders",
+        "correlator-tree",
+        pytest.param("correlator-activations", marks=pytest.mark.slow),
+    ],
+)
 def test_each_correlator_workflow_runs_when_shrunk_and_stays_above_its_floors(tmp_path, name):
     changes, runs = CORRELATORS[name]
     request = read(SHIPPED / f"{name}.toml", ["model.L=3", "stages=[{steps=20}]", *changes])

@@ -51,7 +51,7 @@ def test_simultaneous_submits_queue_each_run_once_in_arrays_that_fit(sweep, via)
     assert (squeue("%i"), jobs.states()) == ([], ["pending"] * 6)
 
 
-@either_launcher
+@pytest.mark.parametrize("via", ["submitit", pytest.param("sbatch", marks=pytest.mark.slow)])
 def test_chains_wait_failures_stop_and_submitting_again_takes_what_is_left(sweep, via):
     cases = "sweep.cases=[{sampling.samples=25}, {sampling.samples=1000000}]"
     jobs = sweep(via, *NO_STEPS, cases, "sweep.grid.model.J=[0.8, 0.85]", "sweep.chain=model.J")
@@ -68,7 +68,7 @@ def test_chains_wait_failures_stop_and_submitting_again_takes_what_is_left(sweep
     assert "2 finished, 0 already queued or running, 2 to submit" in jobs.submit().stdout
 
 
-@either_launcher
+@pytest.mark.parametrize("via", ["sbatch", pytest.param("submitit", marks=pytest.mark.slow)])
 def test_a_users_classes_run_as_submitted_and_match_exact_diagonalisation(sweep, via):
     """The files of docs/extending.md. With submitit one point is enough."""
     rungs = [0.5, 2.0] if via == "sbatch" else [2.0]

@@ -44,6 +44,7 @@ def test_exact_gives_the_ladders_ground_state(config):
     assert found["total_spin_squared"]["mean"] == pytest.approx(0, abs=1e-12)
 
 
+@pytest.mark.slow
 def test_a_model_alone_reaches_its_ground_state(config, tmp_path):
     config.write_text('model = { name = "ladder:Ladder", L = 4, Rung = 2 }')
     run = hpcnqs.run(config, tmp_path / "run", {"measure.samples": 4096}, quiet=True)

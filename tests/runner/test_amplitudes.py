@@ -84,6 +84,7 @@ def test_summation_does_not_depend_on_the_ranks(toric, summed, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_sampling_finds_the_doubly_wound_state_too(toric, summed, tmp_path):
     changes = SAMPLED | {"stages.0.steps": 200, "stages.1.steps": 30}
     run = hpcnqs.run(toric, tmp_path, changes, quiet=True)
@@ -197,6 +198,7 @@ def test_fourier_of_a_vit_compares_bases():
     assert "lowest order: z, rotated by z" in text.fourier(found)
 
 
+@pytest.mark.slow
 def test_relu_samples_a_lattice_too_large_to_sum(tmp_path):
     changes = {"model.L": 6, "stages.0.steps": 2, "sampling.samples": 64, "measure.samples": 512}
     energy = hpcnqs.run(RELU, tmp_path, changes, quiet=True).results["energy"]["mean"]

@@ -104,7 +104,10 @@ def test_a_fall_is_taken_back_and_the_same_way_on_resume(tmp_path, monkeypatch, 
     np.testing.assert_equal(*(support.numbers(tmp_path / name) for name in ("whole", "parts")))
 
 
-@pytest.mark.parametrize(("at", "damage"), [(STEPS - 1, 3.0), (STEPS - 1, np.nan), (40, np.nan)])
+@pytest.mark.parametrize(
+    ("at", "damage"),
+    [(STEPS - 1, 3.0), pytest.param(STEPS - 1, np.nan, marks=pytest.mark.slow), (40, np.nan)],
+)
 def test_a_run_does_not_end_on_a_ruined_state(tmp_path, monkeypatch, healthy, at, damage):
     run = run_with_mishap(monkeypatch, tmp_path, at, damage=damage)
     assert len(retreats(run)) == 1

@@ -54,7 +54,7 @@ def test_the_default_ends_within_a_thousandth(tmp_path, model):
     assert done.warnings == []
 
 
-@pytest.mark.parametrize("name", ["rbm", "vit"])
+@pytest.mark.parametrize("name", ["rbm", pytest.param("vit", marks=pytest.mark.slow)])
 def test_the_fields_sign_changes_no_sampled_energy(tmp_path, name):
     short = {"ansatz": {"name": name, "dim": 4}, "precision": "float64", "measure.samples": 64}
     short |= {"sampling": {"exact": False, "samples": 16}, "stages": [{"steps": 4}]}

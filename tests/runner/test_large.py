@@ -31,6 +31,7 @@ def test_the_papers_networks_take_steps(changes, symmetry, terms):
 
 
 @pytest.mark.mpi
+@pytest.mark.slow
 def test_memory_is_a_ranks_own_rows_and_the_gram_matrices():
     """X is 0.6 GB here, so a rank that held all of it, or its rows in float64, would show."""
     wide = ["precision=float32", "ansatz.dim=384", "sector={sz=6}", "stages.1.symmetry=[]"]

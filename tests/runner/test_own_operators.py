@@ -189,7 +189,7 @@ def test_every_space_gives_the_triplet_in_a_field(name):
     np.testing.assert_allclose(operator._reference, usual._reference)
 
 
-@pytest.mark.parametrize("name", ["inverted", "qubits"])
+@pytest.mark.parametrize("name", ["inverted", pytest.param("qubits", marks=pytest.mark.slow)])
 def test_a_run_reads_each_operator_in_its_own_convention(tmp_path, name):
     hilbert = SPACES[name]
     H, own = heisenberg(hilbert) - 0.5 * sz(hilbert), {"same": sz(hilbert), "other": sz(SPINS)}
@@ -275,6 +275,7 @@ def test_the_moves_are_the_hamiltonians_own_and_reach_every_site():
     assert moves(heisenberg() + ring + ring.H) == nearest | {(0, 1, 4, 5)}
 
 
+@pytest.mark.slow
 def test_chains_with_moves_of_four_spins_follow_the_state(tmp_path):
     up, down = nk.operator.spin.sigmap, nk.operator.spin.sigmam
     rings = [

@@ -17,9 +17,13 @@ from tests import support
 from tests.store.make_fixtures import KINDS, objects
 
 STORED = support.DATA / "format-1-kinds"
+ALIKE = ("single-layer-sampled", "correlator-summed")  # to others in their network and optimiser
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "kind",
+    [pytest.param(kind, marks=pytest.mark.slow) if kind in ALIKE else kind for kind in KINDS],
+)
 def test_a_run_opens_resumes_extends_and_reports(tmp_path, monkeypatch, kind):
     monkeypatch.setattr(spring, "_NONLINEAR", np.inf)  # the stored steps were never shortened
     folder, own = shutil.copytree(STORED / kind, tmp_path / kind), objects(kind)

@@ -75,7 +75,8 @@ def test_the_exact_state_gives_the_reference_values(J):
 
 
 @pytest.mark.parametrize(
-    ("momentum", "characters"), [([0, 0], {"rotation": "i"}), ([0, 1], {"rotation": "-1"})]
+    ("momentum", "characters"),
+    [([0, 0], {"rotation": "i"}), pytest.param([0, 1], {"rotation": "-1"}, marks=pytest.mark.slow)],
 )
 def test_weighted_estimators_hold_for_a_projected_complex_state(momentum, characters):
     """Also for an operator that the projection's group does not leave alone."""

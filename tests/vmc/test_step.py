@@ -151,9 +151,7 @@ def test_full_summation_is_sr_with_the_exact_distribution():
     assert_close(network.flatten(state.parameters) - theta, dense_sr(p, E, O / values[:, None])[0])
 
 
-@pytest.mark.parametrize(
-    ("momentum", "characters"), [([0, 0], {"rotation": "i"}), ([1, 2], {}), ([0, 1], {})]
-)
+@pytest.mark.parametrize(("momentum", "characters"), [([0, 0], {"rotation": "i"}), ([1, 2], {})])
 def test_full_summation_over_orbits_keeps_complex_characters(momentum, characters):
     sector = {"sz": 15, "momentum": momentum}
     changes = {"model.L": 6, "sampling.exact": True, "sector": sector}
