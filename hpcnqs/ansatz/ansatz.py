@@ -11,7 +11,7 @@ from hpcnqs.config.component import Component
 from hpcnqs.config.table import Word
 from hpcnqs.errors import InputError
 from hpcnqs.models import Model
-from hpcnqs.optimisers.optimiser import Advice
+from hpcnqs.optimisers.optimiser import AMPLITUDES_A_ROW, Advice
 from hpcnqs.spins.sector import Sector
 
 if TYPE_CHECKING:
@@ -26,6 +26,12 @@ class Ansatz(Component):
     kind = "ansatz"
     is_real: ClassVar[bool] = False  # whether its output is a real amplitude, and no logarithm
     has_hidden_vectors: ClassVar[bool] = False  # from its module's method `hidden`
+    # Whether Ψ is real, breaks the symmetries on purpose, and is good only once projected. It is
+    # then always summed over translations, and takes the character that holds the most of it.
+    is_a_projection: ClassVar[bool] = False
+    has_heats: ClassVar[bool] = False  # whether its priors are starts, to be tried briefly first
+    word_for_a_prior: ClassVar[str] = "sign prior"
+    is_worth_a_table: ClassVar[bool] = True  # of all amplitudes, on a small lattice
 
     prior: Annotated[Literal["auto", "marshall", "dimer", "none"], Word] = "auto"
 
@@ -41,13 +47,21 @@ class Ansatz(Component):
 
         return FlaxBackend(module, variables, dtype)
 
-    def period(self) -> tuple[int, int] | None:
+    def period(self, sector: Sector) -> tuple[int, int] | None:
         """The translations under which Ψ has the sector's momentum by construction."""
         return None
 
     def priors(self, config: "Config") -> list[str]:
         """The sign priors to try, where the user names none."""
         return config.model.priors(config.sector)
+
+    def prior_mask(self, model: Model, prior: str) -> np.ndarray:
+        """The sites whose up spins each give Ψ a factor −1."""
+        return model.prior_mask(prior)
+
+    def started(self, config: "Config", prior: str, random: Tree) -> Tree:
+        """The parameters that training begins with, given those of the module's `init`."""
+        return random
 
     def first_configuration(self, config: "Config") -> np.ndarray | None:
         """Where all chains begin, if random ones would not find the state."""
@@ -76,7 +90,9 @@ class Ansatz(Component):
         """`has_shift` tells that the user chose one, which then holds in every stage."""
         if not model.conserves_sz:
             return recipe.one_stage(exact)
-        has_translations = (self.period() or model.lattice().extent) == model.space_group.steps
+        has_translations = (
+            self.period(sector) or model.lattice().extent
+        ) == model.space_group.steps
         return recipe.two_stages(model, sector, has_translations, exact)
 
     def check(self, config: "Config") -> None:
@@ -104,6 +120,15 @@ class Ansatz(Component):
         """By default, as if each parameter were used once."""
         return 2 * config.parameter_count
 
+    def sample_flops(self, config: "Config", terms: int, neighbours: float, rows: int) -> float:
+        """For a sample's sweeps, so many of its neighbours a site, and so many rows of O."""
+        amplitudes = config.model.sites * (config.sampling.sweeps + neighbours * terms)
+        return self.amplitude_flops(config) * (amplitudes + AMPLITUDES_A_ROW * rows * terms)
+
+    def scratch_bytes(self, config: "Config") -> int:
+        """What one sample needs while it is worked on, if that can be much."""
+        return 0
+
     def slowdown(self, config: "Config") -> float:
         """How much longer those operations take on a CPU than float32 matrix products."""
         return XLA_SLOWER
@@ -124,6 +149,13 @@ class Ansatz(Component):
     def inherited_keys(self, is_same_lattice: bool) -> Tree:
         return {key: value for key, value in self.as_table().items() if key != "prior"}
 
+    def grows_from(self, old: "Ansatz") -> bool:
+        return old.name == self.name
+
+    def retraces_stages(self, config: "Config", old: "Config") -> bool:
+        """Whether the grown state should go through the stages of a plainer ansatz again."""
+        return False
+
     def growth_faults(self, config: "Config", old: "Config") -> list[str]:
         """What keeps the state of `old` from growing into this, each with the valid choices."""
         before, now = old.model.lattice(), config.model.lattice()
@@ -131,8 +163,13 @@ class Ansatz(Component):
             return []
         return [f"a lattice of {now.shape()} cells. Valid choice: {before.shape()}"]
 
-    def grown(self, old: Any, trained: Tree, fresh: Tree) -> Tree:
-        """Its parameters from those that the ansatz `old` trained, and its own untrained ones."""
+    def grown(
+        self, config: "Config", old: "Config", trained: Tree, fresh: Tree, spread: float
+    ) -> Tree:
+        """Its parameters from those that `old` trained, and its own untrained ones.
+
+        `spread` is that of the trained state's local energy, for one site and in units of J.
+        """
         return trained
 
     # Judging and drawing a result

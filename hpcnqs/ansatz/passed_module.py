@@ -18,8 +18,8 @@ class PassedModule(Ansatz):
     @model_validator(mode="before")
     @classmethod
     def _without_the_replaced_keys(cls, table: dict[str, Any]) -> dict[str, Any]:
-        """A module takes the place of the default network in a config that may describe that."""
-        replaced = registry.known(Ansatz, registry.first_name(cls.kind)).model_fields
+        """A module takes the place of a built-in network in a config that may describe that."""
+        replaced = {key for each in registry.built_in(Ansatz).values() for key in each.model_fields}
         return {
             k: value for k, value in table.items() if k in cls.model_fields or k not in replaced
         }

@@ -49,6 +49,12 @@ def one_stage(exact: bool) -> list[dict[str, Any]]:
     return [{"steps": 180 if exact else 900, "symmetry": []}]
 
 
+def named_symmetries(model: Model, sector: Sector) -> list[str]:
+    """Those of the user's characters. Unprojected, a state would sink to another sector."""
+    generators = model.space_group.generators((0, 0))
+    return [name for name, maps in generators.items() if maps.keys() & sector.characters.keys()]
+
+
 def two_stages(
     model: Model, sector: Sector, has_translations: bool, exact: bool
 ) -> list[dict[str, Any]]:
@@ -65,8 +71,7 @@ def two_stages(
         wanted.insert(0, "translation")
     if sector.sz == 0 and L <= 4:
         wanted.append("spin-flip")
-    # Without its projection, a state would sink to the lowest level of another sector.
-    first = [name for name, maps in generators.items() if maps.keys() & sector.characters.keys()]
+    first = named_symmetries(model, sector)
     if not has_translations and (first or sector.has_momentum) and "translation" not in first:
         first.insert(0, "translation")
     wanted = [name for name in wanted if generators[name]]

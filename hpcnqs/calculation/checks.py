@@ -3,6 +3,7 @@
 import math
 
 from hpcnqs.calculation.config import Config
+from hpcnqs.calculation.growth import check_enrichment
 from hpcnqs.errors import InputError, choices
 from hpcnqs.lattices import symmetry
 from hpcnqs.models.model import MAX_STATES
@@ -29,6 +30,7 @@ def config(config: Config) -> None:
         _unprojected(config)
     _period(config)
     _stages(config)
+    check_enrichment(config)
     _characters(config)
     model.check_run(config)
 
@@ -53,7 +55,7 @@ def _unprojected(config: Config) -> None:
 
 def _period(config: Config) -> None:
     """A network that is invariant under translations needs a Hamiltonian that is."""
-    model, name, period = config.model, config.ansatz.name, config.ansatz.period()
+    model, name, period = config.model, config.ansatz.name, config.ansatz.period(config.sector)
     if period is None:
         return
     if any(cells % step for cells, step in zip(period, model.space_group.steps, strict=True)):
@@ -67,7 +69,7 @@ def _period(config: Config) -> None:
 
 def _stages(config: Config) -> None:
     space_group = config.model.space_group
-    translated = config.bare_group().period == space_group.steps
+    translated = config.bare_group().period == space_group.steps or config.ansatz.is_a_projection
     for number, stage in enumerate(config.stages):
         key = f"stages.{number}.symmetry"
         translated |= "translation" in stage.symmetry

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_core import PydanticCustomError
 
 from hpcnqs.ansatz import Ansatz
-from hpcnqs.config.table import Count, Int, Positive, Table, Word, word
+from hpcnqs.config.table import Count, Int, Positive, Table, Word, validate, word
 from hpcnqs.lattices import symmetry
 from hpcnqs.lattices.maps import Map
 from hpcnqs.models import Model
@@ -17,6 +17,7 @@ from hpcnqs.optimisers import Optimiser
 from hpcnqs.spins.sector import Sector
 
 TABLE_SITES = 16  # up to here a step asks for more amplitudes than the sector has states
+_HEAT_STEPS = 150  # where no stage has a plainer state
 
 
 def _in_order(names: list[str]) -> list[str]:
@@ -52,6 +53,9 @@ class Stage(Table):
     steps: Annotated[Int, Field(ge=0)]
     symmetry: Annotated[list[Symmetry], AfterValidator(_in_order)] = []
     shift: Positive | None = None  # λ from this stage on
+    # With this, `steps` is the most: it ends once its variance falls by less than this share.
+    least_gain: Annotated[float, Field(ge=0, lt=1)] | None = None
+    ansatz: dict[str, Any] | None = None  # the keys of a plainer state, for this stage alone
 
 
 class Measure(Table):
@@ -92,8 +96,32 @@ class Config(Table):
         return sum(stage.steps for stage in self.stages)
 
     def priors(self) -> list[str]:
-        """The sign priors to try. Each gets the whole recipe."""
+        """The sign priors, or the starts, to try."""
         return self.ansatz.priors(self) if self.ansatz.prior == "auto" else [self.ansatz.prior]
+
+    @property
+    def has_heats(self) -> bool:
+        return self.ansatz.has_heats and (len(self.priors()) > 1 or self.start.run is not None)
+
+    @property
+    def first_whole_stage(self) -> int:
+        """The first that trains the ansatz itself, and no plainer state."""
+        return next(n for n, stage in enumerate(self.stages) if not stage.ansatz)
+
+    @property
+    def heat_steps(self) -> int:
+        """What each start is given to show itself."""
+        plain = sum(stage.steps for stage in self.stages[: self.first_whole_stage])
+        return plain or min(self.steps, _HEAT_STEPS)
+
+    def in_stage(self, stage: int | None) -> "Config":
+        """With that stage's ansatz."""
+        if stage is None or not (keys := self.stages[stage].ansatz):
+            return self
+        table = self.ansatz.as_table() | keys
+        ansatz = validate(type(self.ansatz), table, "stages", stage, "ansatz")
+        fields = {name: getattr(self, name) for name in Config.model_fields}
+        return Config.model_construct(**fields | {"ansatz": ansatz})
 
     def optimizer_in(self, stage: int) -> Optimiser:
         return self.optimizer.in_stage(self.stages[: stage + 1])
@@ -102,12 +130,11 @@ class Config(Table):
 
     @property
     def momentum(self) -> symmetry.Momentum:
-        (n, m), (along_x, along_y) = self.sector.momentum, self.model.space_group.momenta
-        return n % along_x, m % along_y
+        return self.model.space_group.reduced(self.sector.momentum)
 
     def bare_group(self) -> symmetry.Group:
         """The symmetry that the network has before any projection."""
-        return self.model.space_group.group(self.momentum, self.ansatz.period())
+        return self.model.space_group.group(self.momentum, self.ansatz.period(self.sector))
 
     def _listed(self, stage: int | None) -> tuple[str, ...]:
         so_far = self.stages[: None if stage is None else stage + 1]
@@ -116,9 +143,9 @@ class Config(Table):
     def generators(self, stage: int | None = None) -> dict[str, Map]:
         """The generators switched on up to and including a stage; by default, all."""
         known = self.model.space_group.generators(self.momentum)
-        return {
-            label: g for name in self._listed(stage) for label, g in known.get(name, {}).items()
-        }
+        listed = (known.get(name, {}) for name in self._listed(stage))
+        always = self.model.space_group.translations if self.ansatz.is_a_projection else {}
+        return always | {label: g for labelled in listed for label, g in labelled.items()}
 
     def conjugates(self, stage: int | None = None) -> bool:
         """Whether the stages up to this one ask for a real wave function."""
@@ -147,7 +174,8 @@ class Config(Table):
     @property
     def has_table(self) -> bool:
         """Whether a step evaluates the whole sector once, and then looks amplitudes up."""
-        return self.model.conserves_sz and self.model.sites <= TABLE_SITES
+        is_small = self.model.conserves_sz and self.model.sites <= TABLE_SITES
+        return is_small and (self.ansatz.is_worth_a_table or self.sampling.exact)
 
     @property
     def sums_a_real_amplitude(self) -> bool:

@@ -1,12 +1,17 @@
 """What a config will cost, put together from what its classes say."""
 
+import itertools
+from dataclasses import replace
+
 from hpcnqs.calculation.config import Config
 from hpcnqs.errors import InputError
 from hpcnqs.optimisers.cost import BASE_BYTES, MemoryNeed, Work
+from hpcnqs.optimisers.optimiser import NEIGHBOURS_A_SITE
 
 
 def memory(config: Config, ranks: int) -> MemoryNeed:
-    return config.optimizer.memory(config, config.parameter_count, ranks)
+    need = config.optimizer.memory(config, config.parameter_count, ranks)
+    return replace(need, scratch=config.ansatz.scratch_bytes(config))
 
 
 def check_memory(config: Config, ranks: int, available: int) -> None:
@@ -33,17 +38,27 @@ def check_memory(config: Config, ranks: int, available: int) -> None:
 
 
 def step(config: Config, stage: int | None, ranks: int) -> Work:
-    return config.optimizer.work(config, stage, ranks)
+    return config.optimizer.work(config.in_stage(stage), stage, ranks)
 
 
 def measurement(config: Config, ranks: int) -> Work:
     if config.has_table or config.sampling.exact:
-        amplitudes = float(config.state_count)
-    else:
-        a_site = 1.5 + sum(each.amplitudes_a_site for each in config.measure.observables)
-        a_sample = config.model.sites * (1 + len(config.full_group().terms) * a_site)
-        amplitudes = config.measure.samples * a_sample
-    return Work(config.ansatz.amplitude_flops(config) * amplitudes / ranks)
+        return Work(config.ansatz.amplitude_flops(config) * config.state_count / ranks)
+    a_site = NEIGHBOURS_A_SITE + sum(each.amplitudes_a_site for each in config.measure.observables)
+    a_sample = config.ansatz.sample_flops(config, len(config.full_group().terms), a_site, rows=0)
+    return Work(config.measure.samples * a_sample / ranks)
+
+
+def steps_by_stage(config: Config) -> list[int]:
+    """The most that a run takes in each, over all its priors or starts."""
+    lengths, tried = [stage.steps for stage in config.stages], len(config.priors())
+    if not config.has_heats:
+        return [tried * steps for steps in lengths]
+    before = itertools.accumulate(lengths, initial=0)
+    in_a_heat = (
+        min(max(config.heat_steps - done, 0), n) for done, n in zip(before, lengths, strict=False)
+    )
+    return [steps + tried * heat for steps, heat in zip(lengths, in_a_heat, strict=True)]
 
 
 def flops(config: Config, work: Work, cores: int) -> float:

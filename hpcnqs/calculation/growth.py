@@ -1,7 +1,7 @@
-"""`start.run`: whether a finished run's state can grow into another calculation."""
+"""Whether a state can grow into another: from `start.run`, or from one stage to the next."""
 
 from hpcnqs.calculation.config import Config
-from hpcnqs.errors import InputError
+from hpcnqs.errors import InputError, choices
 
 
 def check_growth(config: Config, old: Config) -> None:
@@ -22,10 +22,32 @@ def check_growth(config: Config, old: Config) -> None:
         )
 
 
+def check_enrichment(config: Config) -> None:
+    if config.stages[-1].ansatz:
+        number = len(config.stages) - 1
+        raise InputError(f"stages.{number}.ansatz: the last stage trains what [ansatz] describes")
+    free = config.ansatz.free_in_growing
+    for number, stage in enumerate(config.stages):
+        if not stage.ansatz:
+            continue
+        for key in stage.ansatz.keys() - free:
+            valid = choices(key, free) if free else f"no key of {config.ansatz.name} can"
+            raise InputError(f"stages.{number}.ansatz.{key}: cannot change in a run; {valid}")
+        if number > config.first_whole_stage:
+            raise InputError(f"stages.{number}.ansatz: the stages of a plainer state come first")
+        plain, richer = config.in_stage(number), config.in_stage(number + 1)
+        try:
+            plain.ansatz.check(plain)
+        except InputError as error:
+            raise InputError(f"stages.{number}.{error}") from None
+        if faults := richer.ansatz.growth_faults(richer, plain):
+            raise InputError(f"stages.{number}.ansatz: its state cannot grow into {faults[0]}")
+
+
 def _ansatz_faults(config: Config, old: Config) -> list[str]:
-    if config.ansatz.name != old.ansatz.name:
+    if not config.ansatz.grows_from(old.ansatz):
         return [f"ansatz.name = {config.ansatz.name}. Valid choice: {old.ansatz.name}"]
-    now, free = config.ansatz.as_table(), ("prior", *config.ansatz.free_in_growing)
+    now, free = config.ansatz.as_table(), ("name", "prior", *config.ansatz.free_in_growing)
     changed = [
         f"ansatz.{key} = {now.get(key)}. Valid choice: {before}"
         for key, before in old.ansatz.as_table().items()

@@ -68,7 +68,9 @@ def grown(request: Request, old: Config) -> Plan:
     is_same_lattice = model_of(request).lattice() == old.model.lattice()
     keys = old.ansatz.inherited_keys(is_same_lattice)
     inherited = {f"ansatz.{key}": value for key, value in keys.items()}
-    config = _effective(request, inherited, {"ansatz": old.ansatz.as_table()})
+    config = _effective(request, inherited)
+    if config.ansatz.name == old.ansatz.name and not request.chosen:
+        config = _without_later_defaults(config, {"ansatz": old.ansatz.as_table()}, request)
     check_growth(config, old)
     return Plan(config, compare.given_keys(request))
 
@@ -141,7 +143,7 @@ def standing_result(folder: Folder, asked: dict[str, Any]) -> Record | None:
     result = folder.last_result()
     if result is None or len(result.config["stages"]) < len(asked["stages"]):
         return None
-    return result if result.state.step >= sum(s["steps"] for s in asked["stages"]) else None
+    return result if result.state.position >= sum(s["steps"] for s in asked["stages"]) else None
 
 
 def as_promised(folder: Folder, stored: Record | None) -> Record | None:
@@ -153,7 +155,7 @@ def as_promised(folder: Folder, stored: Record | None) -> Record | None:
 
 
 def _check_same(stored: Record, before: dict[str, Any], asked: Config) -> None:
-    steps_done = max(state.step for state in (stored.state, stored.best) if state)
+    steps_done = max(state.position for state in (stored.state, stored.best) if state)
     if changes := compare.differences(before, asked.as_dict(), steps_done):
         raise InputError(
             "the folder holds another calculation:\n  "

@@ -30,7 +30,7 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
     for key in ("ansatz", "sampling", "optimizer"):
         table_at(key, tree.get(key, {}))
 
-    name, chosen = _ansatz_class(tree.get("ansatz", {}), model, sector, code)
+    name, chosen = _ansatz_class(tree, model, sector, code)
     defaults = _merge(_shared_defaults(model), chosen.defaults(model, sector, tree))
     tree = _merge(defaults, tree)
     ansatz = component(Ansatz, tree.get("ansatz", {}) | {"name": name}, code)
@@ -44,7 +44,9 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
 
     table = tree.get("optimizer", {})
     name, optimiser = _optimiser_class(table, exact and ansatz.is_real, code)
-    table = optimiser.completed(table, ansatz.advice(model, sector), _steps(tree["stages"]))
+    stages = _stages(tree["stages"])
+    advice = ansatz.advice(model, sector)._replace(hold=_hold(stages))
+    table = optimiser.completed(table, advice, sum(stage.steps for stage in stages))
 
     built = {"model": model, "sector": sector, "ansatz": ansatz}
     config = assemble(tree | built | {"optimizer": table | {"name": name}}, code)
@@ -81,12 +83,16 @@ def _shared_defaults(model: Model) -> Tree:
 
 
 def _ansatz_class(
-    table: Tree, model: Model, sector: Sector, code: UserCode
+    tree: Tree, model: Model, sector: Sector, code: UserCode
 ) -> tuple[str, type[Ansatz]]:
+    table, measure = tree.get("ansatz", {}), tree.get("measure")
     if "name" in table:
         return registry.find(Ansatz, table["name"], code, "ansatz.name")
     offers = registry.built_in(Ansatz).items()
-    return next((name, each) for name, each in offers if each.is_default(model, sector, table))
+    willing = ((name, each) for name, each in offers if each.is_default(model, sector, table))
+    if isinstance(measure, dict) and measure.get("hidden"):
+        return max(willing, key=lambda offer: offer[1].has_hidden_vectors)
+    return next(willing)
 
 
 def _optimiser_class(
@@ -98,13 +104,19 @@ def _optimiser_class(
     return next((name, each) for name, each in offers if each.is_default(sums_a_real_amplitude))
 
 
-def _steps(stages: Any) -> int:
+def _stages(stages: Any) -> list[Stage]:
     if not isinstance(stages, list):
         raise InputError("stages: write each stage under its own [[stages]], with two brackets")
-    return sum(
-        validate(Stage, stage, "stages", number, unknown=where_it_belongs).steps
+    return [
+        validate(Stage, stage, "stages", number, unknown=where_it_belongs)
         for number, stage in enumerate(stages)
-    )
+    ]
+
+
+def _hold(stages: list[Stage]) -> int:
+    """The rate falls only after the last stage that ends when it has stopped gaining."""
+    last = max((n for n, stage in enumerate(stages) if stage.least_gain), default=-1)
+    return sum(stage.steps for stage in stages[: last + 1])
 
 
 def _merge(below: Mapping[str, Any], above: Mapping[str, Any]) -> Tree:

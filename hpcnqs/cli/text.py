@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hpcnqs.ansatz import Ansatz
+from hpcnqs.config import registry
+
 
 def _number(result: Mapping[str, Any]) -> str:
     mean, error = result["mean"], result["error"]
@@ -31,6 +34,17 @@ def _system(config: Mapping[str, Any]) -> str:
     return ", ".join([model["name"], *settings])
 
 
+def _most_steps(summary: Mapping[str, Any]) -> str:
+    may_end_early = any("least_gain" in stage for stage in summary["config"]["stages"])
+    return f"{'at most ' if may_end_early else ''}{summary['steps']}"
+
+
+def _network(summary: Mapping[str, Any]) -> str:
+    name = summary["config"]["ansatz"]["name"]
+    prior = registry.known(Ansatz, name).word_for_a_prior
+    return f"{name}, {summary['parameters']:,} parameters, {summary['prior']} {prior}"
+
+
 def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> str:
     rows = [["state", summary["state"] + (f": {summary['reason']}" if summary["reason"] else "")]]
     if "parameters" in summary:
@@ -38,8 +52,8 @@ def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> s
         chosen += [f"{label} left out" for label in summary["left_out"]]
         rows += [
             ["system", _system(summary["config"])],
-            ["step", f"{summary['step']} of {summary['steps']}"],
-            ["network", f"{summary['parameters']:,} parameters, {summary['prior']} sign prior"],
+            ["step", f"{summary['step']} of {_most_steps(summary)}"],
+            ["network", _network(summary)],
             ["symmetry", ", ".join(chosen) or "no projection"],
         ]
         if origin := summary["origin"]:

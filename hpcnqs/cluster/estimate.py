@@ -16,7 +16,8 @@ METHOD = (
     "Time is the arithmetic of every step and of the measurement over a rank's rate, plus the "
     "all-gathers over `link_gb_per_second`. The rate is `gflops` from the site file, or else "
     f"{_CORE_GFLOPS:g} a CPU core (with AVX-512) or {_GPU_GFLOPS:g} a GPU (a guess). Compiling and "
-    "queueing are left out. `hpcnqs bench` measures `gflops`."
+    "queueing are left out. A stage that may end early counts in full. "
+    "`hpcnqs bench` measures `gflops`."
 )
 
 
@@ -49,11 +50,11 @@ def _run(task: Task, config: Config, resources: Resources) -> dict[str, Any]:
     check_memory(task.name, config, resources)
     ranks, gpus = resources.ranks, resources.gpus_per_node * resources.nodes
     optimising = sum(
-        stage.steps * seconds(config, cost.step(config, n, ranks), resources)
-        for n, stage in enumerate(config.stages)
+        steps * seconds(config, cost.step(config, n, ranks), resources)
+        for n, steps in enumerate(cost.steps_by_stage(config))
     )
     measuring = seconds(config, cost.measurement(config, ranks), resources)
-    hours = (len(config.priors()) * optimising + measuring) / 3600
+    hours = (optimising + measuring) / 3600
     return {
         "name": task.name,
         "after": task.after,

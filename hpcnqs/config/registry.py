@@ -24,6 +24,8 @@ BUILT_IN = {
         PASSED: "hpcnqs.models.netket_model:PassedHamiltonian",
     },
     "ansatz": {
+        "pairing": "hpcnqs.ansatz.pairing:Pairing",
+        "pairing-vit": "hpcnqs.ansatz.pairing_vit:PairingViT",
         "vit": "hpcnqs.ansatz.vit:ViT",
         "single-layer": "hpcnqs.ansatz.single_layer:SingleLayer",
         "rbm": "hpcnqs.ansatz.rbm:RBM",

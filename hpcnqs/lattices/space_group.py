@@ -1,6 +1,6 @@
 """The symmetries that a lattice and its couplings share, and the momenta that they allow."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -55,6 +55,17 @@ class SpaceGroup:
         (along_x, along_y), (step_x, step_y) = self.lattice.extent, self.steps
         return along_x // step_x, along_y // step_y
 
+    @property
+    def translations(self) -> dict[str, Map]:
+        """Those whose characters the momentum gives, by label."""
+        by_steps = zip("xy", translations(self.steps), self.momenta, strict=True)
+        return {f"translation-{name}": g for name, g, count in by_steps if count > 1}
+
+    def reduced(self, momentum: Sequence[int]) -> Momentum:
+        """Without negative numbers."""
+        (n, m), (along_x, along_y) = momentum, self.momenta
+        return n % along_x, m % along_y
+
     def group(self, momentum: Momentum, period: tuple[int, int] | None = None) -> Group:
         """Of a state that has this momentum under translations by `period`, and no more."""
         return Group(self.lattice, self.steps, period or self.lattice.extent, momentum)
@@ -67,10 +78,8 @@ class SpaceGroup:
         def first_that_keeps_k(label: str, maps: tuple[Map, ...]) -> dict[str, Map]:
             return next(({label: g} for g in maps if group.keeps_momentum(g)), {})
 
-        by_steps = zip("xy", translations(self.steps), self.momenta, strict=True)
-        labelled = {f"translation-{name}": g for name, g, count in by_steps if count > 1}
         return {
-            "translation": labelled | self.shifts,
+            "translation": self.translations | self.shifts,
             "rotation": first_that_keeps_k("rotation", self.rotations),
             "reflection": first_that_keeps_k("reflection", self.reflections),
             "spin-flip": {"spin-flip": Map(flip=True)} if self.has_spin_flip else {},

@@ -118,6 +118,11 @@ class Group:
     def has_real_characters(self) -> bool:
         return all(turn.denominator <= 2 for turn in self.with_translations().terms.values())
 
+    def jacobian_rows(self, is_real: bool) -> int:
+        """For a sample: 1 if ψ is real, and else 2. `is_real` tells that the unprojected Ψ is."""
+        is_projected_real = is_real and all(turn.denominator <= 2 for turn in self.terms.values())
+        return 1 if is_projected_real or self.conjugation is not None else 2
+
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each term: `sources`, the factor ±1 on the spins, and χ."""
         return (

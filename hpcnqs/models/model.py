@@ -71,6 +71,15 @@ class Model(Component):
             for term in self._terms
         )
 
+    @cached_property
+    def coupling_at_a_site(self) -> float:
+        """The most that one site's couplings add up to. It bounds the energy of turning a spin."""
+        total = np.zeros(self.sites)
+        for term in self._terms:
+            sizes = abs(term.couplings) * (1 if term.letters == EXCHANGE else 2)
+            np.add.at(total, term.sites, sizes[:, None])
+        return float(total.max()) or 6 * self.coupling  # a guess, where the terms are not known
+
     @property
     def spin_basis(self) -> Basis:
         return Basis()

@@ -29,7 +29,10 @@ class SpinCorrelation(Correlation):
 
         def estimate(prepared: Any, spins: Any, log_psi: Any, uniform: Any) -> Any:
             origin = pick(np.arange(model.sites), uniform)
-            products = spin_products(wave_function, prepared, spins, log_psi, origin, True)
+            sites = jnp.arange(model.sites)
+            products = spin_products(
+                wave_function, prepared, spins, log_psi, origin[:, None], sites
+            )
             displaced = jnp.asarray(model.lattice().displaced())[origin]
             return jnp.take_along_axis(products, displaced, axis=1).at[:, 0].set(0.75)
 

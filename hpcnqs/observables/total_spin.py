@@ -32,20 +32,18 @@ class TotalSpin(Observable):
 
     def estimator(self, model: Model, sector: Sector, wave_function: "WaveFunction") -> Estimator:
         """From all pairs. Only then does its noise vanish on a multiplet."""
-        import jax
         import jax.numpy as jnp
 
         from hpcnqs.vmc.local import spin_products
 
+        downs, ups = model.sites // 2 - sector.sz, model.sites // 2 + sector.sz
+        parallel_pairs = math.comb(downs, 2) + math.comb(ups, 2)
+
         def estimate(prepared: Any, spins: Any, log_psi: Any, uniform: Any) -> Any:
-            sites = jnp.arange(model.sites)
-
-            def pairs_above(i: Any) -> Any:
-                origin = jnp.full(len(spins), i)
-                products = spin_products(wave_function, prepared, spins, log_psi, origin, sites > i)
-                return products.sum(axis=1)
-
-            return 0.75 * model.sites + 2 * jax.lax.map(pairs_above, sites).sum(axis=0)[:, None]
+            order = jnp.argsort(spins, axis=1)
+            i, j = jnp.repeat(order[:, :downs], ups, axis=1), jnp.tile(order[:, downs:], downs)
+            opposite = spin_products(wave_function, prepared, spins, log_psi, i, j).sum(axis=1)
+            return 0.75 * model.sites + 2 * (parallel_pairs / 4 + opposite[:, None])
 
         return estimate
 

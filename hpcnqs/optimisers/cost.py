@@ -12,10 +12,11 @@ class MemoryNeed:
 
     jacobian: int
     gram: int
+    scratch: int = 0
 
     @property
     def total(self) -> int:
-        return BASE_BYTES + self.jacobian + self.gram
+        return BASE_BYTES + self.jacobian + self.gram + self.scratch
 
 
 @dataclass(frozen=True)

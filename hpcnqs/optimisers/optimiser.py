@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 _GRAM_COPIES = 4  # the shares, the assembled matrix, its shifted copy and the Cholesky factor
 # Measured on a CPU: the amplitudes that a Jacobian row costs, and the operations for an entry of X.
-_AMPLITUDES_A_ROW, _PASSES = 5, 250
+AMPLITUDES_A_ROW, _PASSES = 5, 250
+NEIGHBOURS_A_SITE = 1.5  # in a local energy
 
 
 class Advice(NamedTuple):
@@ -23,6 +24,8 @@ class Advice(NamedTuple):
     shift: float
     rate: float  # at the start
     decay: float  # the factor by which it falls
+    momentum: float | None = None
+    hold: int = 0  # steps before the rate begins to fall
 
 
 class Update(NamedTuple):
@@ -77,18 +80,18 @@ class Optimiser(Component):
     def work(self, config: "Config", stage: int | None, ranks: int) -> Work:
         """If the state carries every symmetry that is listed up to this stage, or in any."""
         M, P, group = config.batch_size(), config.parameter_count, config.full_group(stage)
-        terms, height = len(group.terms), M * (2 if group.conjugation is None else 1)
-        if config.has_table:
-            amplitudes = float(config.state_count)
-        elif config.sampling.exact:
-            amplitudes = 2 * M * terms / ranks
+        rows = group.jacobian_rows(config.ansatz.is_a_projection)
+        terms, height = len(group.terms), M * rows
+        if config.has_table or config.sampling.exact:
+            amplitudes = config.state_count if config.has_table else 2 * M * terms / ranks
+            amplitudes += AMPLITUDES_A_ROW * height * terms / ranks
+            network = config.ansatz.amplitude_flops(config) * amplitudes
         else:
-            amplitudes = M * config.model.sites * (config.sampling.sweeps + 1.5 * terms) / ranks
-        amplitudes += _AMPLITUDES_A_ROW * height * terms / ranks
+            network = M * config.ansatz.sample_flops(config, terms, NEIGHBOURS_A_SITE, rows) / ranks
         side = min(height, P) if config.sampling.exact else height
         jacobian = height * P * config.float_bytes * (side == height)
         return Work(
-            network=config.ansatz.amplitude_flops(config) * amplitudes,
+            network=network,
             gram=height * P * (side + _PASSES) / ranks,
             solve=side**3 / 3,
             traffic=(jacobian + 5 * side**2) * (1 - 1 / ranks),  # 5: float64, of a padded triangle

@@ -58,7 +58,8 @@ class Spring(Optimiser):
     @classmethod
     def completed(cls, table: dict[str, Any], advice: Advice, steps: int) -> dict[str, Any]:
         rate = schedule.completed(table.get("rate", {}), advice, steps)
-        return {"shift": advice.shift} | table | {"rate": rate}
+        momentum = {} if advice.momentum is None else {"momentum": advice.momentum}
+        return {"shift": advice.shift} | momentum | table | {"rate": rate}
 
     def in_stage(self, stages: Sequence["Stage"]) -> "Spring":
         shifts = [self.shift, *(stage.shift for stage in stages if stage.shift)]

@@ -28,3 +28,15 @@ def loop(count: int, body: Callable[[Any, T], T], start: T) -> T:
     if on_cpu():
         return functools.reduce(lambda carry, number: body(number, carry), range(count), start)
     return jax.lax.fori_loop(0, count, body, start)
+
+
+def unfused(array: jax.Array) -> jax.Array:
+    """The same array, computed once and stored. If its first entry is NaN, all become so.
+
+    On a CPU, XLA would merge its computation into the loops that read it, which can be several
+    times slower. It ignores `optimization_barrier` there, but does not look across a branch.
+    """
+    if not on_cpu():
+        return array
+    is_nan = jax.numpy.isnan(array.ravel()[0])
+    return jax.lax.cond(is_nan, lambda x: x * jax.numpy.nan, lambda x: x, array)

@@ -1,7 +1,7 @@
 """Which samples a rank holds, and which of its threads works on them."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -71,5 +71,7 @@ class Shard:
 
     def map(self, function: Callable[..., T], common: Any, *rows: Any) -> T:
         """The same, joined again."""
-        found = self.by_part(function, common, *rows)
+        return self.joined(self.by_part(function, common, *rows))
+
+    def joined(self, found: Sequence[T]) -> T:
         return found[0] if self.parts == 1 else jax.tree.map(lambda *x: np.concatenate(x), *found)

@@ -19,7 +19,7 @@ from hpcnqs.solver.stepper import Stepper
 def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
     """Real steps from a random state, with every listed symmetry on whatever its character."""
     config, problem = planned.config, checked_problem(planned, comm)
-    state, group = fresh_state(problem, config.priors()[0]), config.full_group()
+    state, group = fresh_state(problem, config.priors()[0], stage=-1), config.full_group()
     turns = dict(group.generated_by)
     for label, generator in config.generators().items():
         if generator in turns:
@@ -60,5 +60,5 @@ def bench(planned: Plan, comm: Comm, steps: int) -> dict[str, Any]:
         "peak_memory_bytes": max(comm.collect(machine.peak_memory())),
         "jacobian_bytes": need.jacobian,
         "gram_bytes": need.gram,
-        "notes": [note for note in dict.fromkeys(comm.collect(problem.backend.note)) if note],
+        "notes": problem.notes(),
     }

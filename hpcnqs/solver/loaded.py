@@ -46,6 +46,7 @@ class Run:
 
         machine.prepare(Comm())
         problem = Problem(assemble(compare.current(self.config, self._code), self._code), Comm())
+        problem = problem.in_stage(self._record.state.shape)
         problem.check_network(self._record)
         return problem
 

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -19,7 +20,7 @@ from hpcnqs.solver.problem import Problem
 from hpcnqs.spins.signs import log_sign
 from hpcnqs.store.records import Bins, Measurement
 from hpcnqs.vmc import stats
-from hpcnqs.vmc.local import local_energies
+from hpcnqs.vmc.local import Local, local_energies
 from hpcnqs.vmc.variance import second_moment
 from hpcnqs.vmc.wave_function import Unrotated, WaveFunction
 
@@ -29,6 +30,8 @@ _ACCEPTED_A_SITE = 0.15  # moves between two samples of a chain
 _MAX_SWEEPS = 16
 _EFFECTIVE = 0.25  # of the samples asked for; where uneven weights leave fewer, more are taken
 _MAX_EXTENSION = 4
+
+Estimates = tuple[Local, dict[str, Any]]
 
 
 def measure(problem: Problem, session: Session) -> None:
@@ -63,16 +66,14 @@ def outdated(problem: Problem, data: Measurement) -> list[str]:
 
 
 def estimator(problem: Problem, observable: Observable, wave_function: WaveFunction) -> Estimator:
-    """Compiled, and with the Hamiltonian's sign rule undone if the observable asks for that."""
+    """With the Hamiltonian's sign rule undone if the observable asks for that."""
     model, sector = problem.config.model, problem.config.sector
     if not (problem.sign_rule and observable.is_in_physical_spins):
-        return jax.jit(observable.estimator(model, sector, wave_function))
+        return observable.estimator(model, sector, wave_function)
     rotated = np.isin(np.arange(model.sites), problem.sign_rule)
     estimate = observable.estimator(model, sector, Unrotated(wave_function, rotated))
-    return jax.jit(
-        lambda prepared, spins, log_psi, uniform: estimate(
-            prepared, spins, log_psi + log_sign(rotated, spins), uniform
-        )
+    return lambda prepared, spins, log_psi, uniform: estimate(
+        prepared, spins, log_psi + log_sign(rotated, spins), uniform
     )
 
 
@@ -98,11 +99,18 @@ class _Sampling:
         self.prepared = problem.prepared(record.state)
         self.sampler = problem.sampler(record.state, len(self.data.chains))
         self.observables = {each.key: each for each in problem.observables}
+        # Estimators that share a sample's neighbourhood are compiled as one, and others each alone.
+        shares_work = self.wave_function.expansion is not None
+        alone: Any = (lambda function: function) if shares_work else jax.jit
         self.estimators = {
-            each.key: estimator(problem, each, self.wave_function) for each in problem.observables
+            each.key: alone(estimator(problem, each, self.wave_function))
+            for each in problem.observables
         }
-        self._local = jax.jit(
+        self._local = alone(
             functools.partial(local_energies, self.wave_function, problem.hamiltonian)
+        )
+        self._estimates = (
+            jax.jit(self._estimate_in_chunks, static_argnums=0) if shares_work else self._estimate
         )
         self._square = jax.jit(
             functools.partial(second_moment, self.wave_function, problem.hamiltonian)
@@ -167,10 +175,26 @@ class _Sampling:
         self.data.fingerprints, self.data.sign_rule = old.fingerprints, old.sign_rule
         self.session.record.measurement = self.data
 
+    def _estimate(
+        self, names: tuple[str, ...], prepared: Any, spins: Any, uniform: Any
+    ) -> Estimates:
+        local = self._local(prepared, spins)
+        return local, {
+            n: self.estimators[n](prepared, spins, local.log_psi, uniform) for n in names
+        }
+
+    def _estimate_in_chunks(self, names: tuple[str, ...], *arguments: Any) -> Estimates:
+        return self.wave_function.by_samples(functools.partial(self._estimate, names), *arguments)
+
     def _round(self, names: list[str]) -> None:
         data, shard = self.data, self.sampler.shard
         accepted, spins = self._advance(data.sweeps), shard.mine(data.chains)
-        log_psi, log_weight, _, energies = shard.map(self._local, self.prepared, spins)
+        key = self.problem.key("measure", data.draws, 1)
+        uniform = shard.mine(np.asarray(jax.random.uniform(key, (shard.total,))))
+        wanted = tuple(filter(self.estimators.__contains__, names))
+        (log_psi, log_weight, _, energies), found = shard.map(
+            functools.partial(self._estimates, wanted), self.prepared, spins, uniform
+        )
         log_w, E = shard.everyone(log_weight), shard.everyone(energies)
         if not len(data.series):
             data.log_scale = float(np.nan_to_num(log_w.max(), neginf=0))
@@ -178,19 +202,13 @@ class _Sampling:
         if not np.isfinite(w * E).all():
             raise shared(RunError("the final state has local energies that are not finite"))
         values = {"energy": np.c_[E.real, E.imag, abs(E) ** 2]}
-        uniform = np.asarray(
-            jax.random.uniform(self.problem.key("measure", data.draws, 1), w.shape)
-        )
         if self.config.ansatz.is_real:
-            square = shard.map(self._square, self.prepared, spins, log_psi, shard.mine(uniform))
+            square = shard.map(self._square, self.prepared, spins, log_psi, uniform)
             values["energy"][:, 2] = shard.everyone(square)
-        for name in filter(self.estimators.__contains__, names):
-            found = shard.map(
-                self.estimators[name], self.prepared, spins, log_psi, shard.mine(uniform)
-            )
+        for name in wanted:
             # The weights hold only for invariant quantities.
             group = self.wave_function.group
-            values[name] = self.observables[name].symmetrised(shard.everyone(found), group)
+            values[name] = self.observables[name].symmetrised(shard.everyone(found[name]), group)
         self._add(w, values)
         data.accepted = data.accepted + accepted
         data.squares = data.squares + w**2 @ E.real[:, None] ** np.arange(3)

@@ -1,5 +1,6 @@
-"""The stages, and the trial of several sign priors where the right one is in doubt."""
+"""Take one state through the stages."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from hpcnqs.parallel.comm import shared
 from hpcnqs.runner.session import Session
 from hpcnqs.runner.time_left import TimeLeft
 from hpcnqs.solver.guard import Guard
+from hpcnqs.solver.plateau import has_stopped_gaining
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.stepper import Stepper, advance
 from hpcnqs.solver.symmetrise import symmetrise
@@ -18,39 +20,22 @@ from hpcnqs.store.records import HISTORY, TrainingState
 from hpcnqs.vmc.network import Tree
 
 _ATTEMPTS = 5
+_SETTLING = 3  # sweeps, for the chains to follow an enriched state
 _RETRY_SYMMETRY = 50  # steps between looks at a generator that was left out
 
 
-def fresh_state(problem: Problem, prior: str, parameters: Tree | None = None) -> TrainingState:
-    network = problem.network(prior)
-    theta = network.flatten(parameters or problem.initial_parameters())
-    is_grown = parameters is not None
-    return TrainingState(prior, network.unflatten(theta), problem.first_chains(), grown=is_grown)
-
-
-def optimise(problem: Problem, session: Session) -> None:
-    """Each prior gets the whole recipe: a short trial would favour the one that converges first."""
-    record = session.record
-    _stages(problem, session)
-    while record.untried or record.best:
-        state = record.state
-        energy = _reached(state) / state.sites
-        record.trials.append(
-            {"prior": state.prior, "grown": state.grown, "energy_per_site": energy}
-        )
-        best = min(filter(None, [record.best, state]), key=_reached)
-        if record.untried:
-            record.best, record.state = best, fresh_state(problem, record.untried.pop(0))
-            session.note(f"starting again with the {record.state.prior} sign prior")
-        else:
-            record.best, record.state = None, best
-            found = ", ".join(f"{t['prior']} {t['energy_per_site']:.6f}" for t in record.trials)
-            session.note(f"keeping the {best.prior} prior; energies per site: {found}")
-        _stages(problem, session)
-
-
-def _reached(state: TrainingState) -> float:
-    return float(state.lineage("energy")[-max(1, state.step // 20) :].mean())
+def fresh_state(
+    problem: Problem, prior: str, parameters: Tree | None = None, stage: int = 0
+) -> TrainingState:
+    """One that begins at this stage, with its ansatz."""
+    stage %= len(problem.config.stages)
+    plain = problem.in_stage(stage)
+    network = plain.network(prior)
+    theta = network.flatten(parameters or plain.initial_parameters(prior))
+    state = TrainingState(prior, network.unflatten(theta), problem.first_chains(), shape=stage)
+    state.grown = parameters is not None
+    state.spared = sum(each.steps for each in problem.config.stages[:stage])
+    return state
 
 
 def step_flops(problem: Problem, stage: int | None) -> float:
@@ -58,40 +43,55 @@ def step_flops(problem: Problem, stage: int | None) -> float:
     return cost.flops(config, cost.step(config, stage, comm.size), machine.cores(comm))
 
 
-def _stages(problem: Problem, session: Session) -> None:
-    config, state = problem.config, session.record.state
-    stepper, time_left = None, TimeLeft()
+def run_stages(whole: Problem, session: Session, until: int) -> None:
+    """Up to the position `until` along their steps."""
+    config, record, state = whole.config, session.record, session.record.state
+    problem, time_left = whole.in_stage(state.shape), TimeLeft()
     lengths = np.array([stage.steps for stage in config.stages])
     ends = np.cumsum(lengths)
-    work = np.array([step_flops(problem, number) for number in range(len(ends))])
+    work = np.array([step_flops(whole, number) for number in range(len(ends))])
     if state.draws == 0 and not config.sums_a_real_amplitude:
         advance(problem, state, problem.prepared(state), config.sampling.thermalise)
-    for number in range(max(state.stage, 0), len(ends)):
+    for number in range(max(state.stage, state.shape), len(ends)):
+        stage, first, end = config.stages[number], ends[number] - lengths[number], ends[number]
         if state.stage < number:
-            state.stage = number
-            symmetrise(problem, session)
-        while state.step < ends[number]:
-            into_stage = state.step - (ends[number] - lengths[number])
-            if into_stage and into_stage % _RETRY_SYMMETRY == 0:
+            if record.is_heat and first >= until:
+                return
+            problem = _enter(whole, session, number)
+        while state.position < min(end, until):
+            if state.position > first and (state.position - first) % _RETRY_SYMMETRY == 0:
                 symmetrise(problem, session)
-            stepper = _fitting(stepper, problem, state)
-            row = _step(session, stepper)
-            steps_left = np.clip(ends - state.step, 0, lengths)
-            steps_left += len(session.record.untried) * lengths
+            row = _step(session, Stepper(problem, state))
+            if stage.least_gain is not None and problem.comm.on_root(
+                functools.partial(
+                    has_stopped_gaining, state, stage.least_gain, config.model.coupling
+                )
+            ):
+                state.spared += int(end) - state.position
+            steps_left = np.clip(ends - state.position, 0, lengths)
+            steps_left += 0 if config.has_heats else len(record.untried) * lengths
             seconds = time_left.seconds_left(work[number], steps_left @ work)
             task, detail = f"stage {number + 1}/{len(ends)}", _detail(row, state.sites)
-            session.watcher.progress(task, state.step, config.steps, seconds, detail)
+            session.watcher.progress(task, state.position, config.steps, seconds, detail)
             session.pause()
-        if state.fallback and session.record.measurement is None:
-            stepper = _fitting(stepper, problem, state)
-            Guard(session, stepper).end_stage()
+        if state.fallback and record.measurement is None and not record.is_heat:
+            Guard(session, Stepper(problem, state)).end_stage()
 
 
-def _fitting(stepper: Stepper | None, problem: Problem, state: TrainingState) -> Stepper:
-    """A stepper is compiled for one projection."""
-    if stepper is not None and stepper.characters == state.characters:
-        return stepper
-    return Stepper(problem, state)
+def _enter(whole: Problem, session: Session, number: int) -> Problem:
+    """Enrich the state if this stage's ansatz is another, and switch its symmetries on."""
+    state = session.record.state
+    before, problem = whole.in_stage(state.shape), whole.in_stage(number)
+    if problem is not before:
+        network = problem.network(state.prior)
+        theta = problem.comm.on_root(lambda: network.flatten(problem.grown(before.config, state)))
+        state.parameters, state.shape = network.unflatten(theta), number
+        state.optimiser = state.fallback = state.lowest = None
+        advance(problem, state, problem.prepared(state), _SETTLING)
+        session.note(f"enriching the state to {network.size:,} parameters")
+    state.stage = number
+    symmetrise(problem, session)
+    return problem
 
 
 def _step(session: Session, stepper: Stepper) -> dict[str, Any]:

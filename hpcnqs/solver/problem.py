@@ -19,6 +19,7 @@ from hpcnqs.observables.results import check_keys
 from hpcnqs.parallel import machine
 from hpcnqs.parallel.comm import Comm, shared
 from hpcnqs.parallel.shard import Shard
+from hpcnqs.solver.plateau import spread
 from hpcnqs.spins.operators import Operator
 from hpcnqs.spins.sector import Sector
 from hpcnqs.store.records import Record, TrainingState
@@ -39,8 +40,20 @@ class Problem:
         """`operators` are the observables that were passed from Python."""
         self.config, self.comm, self._operators = config, comm, operators or {}
         self.space = config.model.space(config.sector)
-        self._networks: dict[str, Network] = {}
+        self._networks: dict[bytes, Network] = {}
+        self._plainer: dict[str, Problem] = {}
+        self.sources: dict[Any, Any] = {}  # compiled steps, which a run's starts share
         self._samplers: dict[tuple[Any, ...], Sampler] = {}
+
+    def in_stage(self, stage: int) -> "Problem":
+        """With that stage's ansatz."""
+        if not (keys := self.config.stages[stage].ansatz):
+            return self
+        if (config := self.config.in_stage(stage)).ansatz == self.config.ansatz:
+            return self
+        if repr(keys) not in self._plainer:
+            self._plainer[repr(keys)] = Problem(config, self.comm, self._operators)
+        return self._plainer[repr(keys)]
 
     @cached_property
     def hamiltonian(self) -> Operator:
@@ -94,8 +107,15 @@ class Problem:
     def _initial(self) -> Any:
         return jax.device_get(jax.jit(self.module.init)(self.key("parameters"), self._example))
 
-    def initial_parameters(self) -> Tree:
-        return self._initial["params"]
+    def initial_parameters(self, prior: str | None = None) -> Tree:
+        config = self.config
+        return config.ansatz.started(config, prior or config.priors()[0], self._initial["params"])
+
+    def grown(self, old: Config, state: TrainingState) -> Tree:
+        """The parameters of a state that was trained under another config."""
+        fresh = jax.tree.map(np.asarray, self.initial_parameters())
+        scatter = spread(state, old.model.coupling)
+        return self.config.ansatz.grown(self.config, old, state.parameters, fresh, scatter)
 
     @cached_property
     def variables(self) -> Any:
@@ -110,14 +130,18 @@ class Problem:
     def backend(self) -> FlaxBackend:
         return self.config.ansatz.backend(self.module, self.variables, self.config.precision)
 
+    def notes(self) -> list[str]:
+        """What the back ends of all ranks have to tell."""
+        return [note for note in dict.fromkeys(self.comm.collect(self.backend.note)) if note]
+
     def network(self, prior: str) -> Network:
-        if prior not in self._networks:
-            config = self.config
+        config = self.config
+        mask = config.ansatz.prior_mask(config.model, prior)
+        if (key := mask.tobytes()) not in self._networks:
             chunk = config.sampling.chunk or machine.chunk(*config.ansatz.activations(config))
             states = self.space.states if config.has_table else None
-            mask = config.model.prior_mask(prior)
-            self._networks[prior] = Network(self.backend, mask, chunk, states)
-        return self._networks[prior]
+            self._networks[key] = Network(self.backend, mask, chunk, states)
+        return self._networks[key]
 
     # A state
 
@@ -138,18 +162,16 @@ class Problem:
 
     def wave_function(self, state: TrainingState) -> WaveFunction:
         config, products = self.config, self.config.model.winding_products(self.sector(state))
-        projection = Projection(self.group(state.characters), config.precision, products)
+        group = self.group(state.characters)
+        projection = Projection(group, config.precision, products, self.backend.is_real)
         return WaveFunction(self.network(state.prior), projection, config.sampling.power)
 
     def sampler(self, state: TrainingState, chains: int) -> Sampler:
         sector, conjugation = self.sector(state), self.group(state.characters).conjugation
-        if (
-            key := (state.prior, chains, sector.winding is None, conjugation)
-        ) not in self._samplers:
+        network, power = self.network(state.prior), self.config.sampling.power
+        if (key := (network, chains, sector.winding is None, conjugation)) not in self._samplers:
             moves, shard = self.config.model.moves(sector), Shard(self.comm, chains)
-            self._samplers[key] = Sampler(
-                self.network(state.prior), moves, shard, self.config.sampling.power, conjugation
-            )
+            self._samplers[key] = Sampler(network, moves, shard, power, conjugation)
         return self._samplers[key]
 
     def prepared(self, state: TrainingState) -> PreparedParameters:

@@ -3,12 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-import numpy as np
-
-from hpcnqs.ansatz import Ansatz
 from hpcnqs.calculation import cost
-from hpcnqs.calculation.assemble import component
+from hpcnqs.calculation.assemble import assemble
+from hpcnqs.calculation.compare import current
 from hpcnqs.calculation.planning import Plan, is_complete, sources
 from hpcnqs.config.user_code import UserCode
 from hpcnqs.correlators import floors
@@ -20,9 +17,10 @@ from hpcnqs.parallel.comm import Comm
 from hpcnqs.runner.session import Session
 from hpcnqs.solver import trust
 from hpcnqs.solver.measure import measure, outdated
-from hpcnqs.solver.optimise import fresh_state, optimise
+from hpcnqs.solver.optimise import fresh_state
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.representations import representations
+from hpcnqs.solver.trials import optimise
 from hpcnqs.store.records import Measurement, Outcome, Record, TrainingState
 
 _ZERO = 1e-12  # of the largest amplitude
@@ -57,14 +55,18 @@ class Solve:
         stored: Record | None,
     ) -> None:
         config = planned.config
-        is_trained = stored and stored.measurement and stored.state.step == config.steps
+        is_trained = stored and stored.measurement and stored.state.position == config.steps
         self.planned, self.code, self.is_resumed = planned, code, stored is not None
         self.problem = checked_problem(planned, comm, operators, stepping=not is_trained)
         self.every_seconds = config.checkpoint.every_seconds
         if earlier := stored or planned.source:
-            comm.agree(lambda: self.problem.check_network(earlier))
+            comm.agree(lambda: self._of(earlier, stored is not None).check_network(earlier))
         if stored and stored.measurement:
             comm.agree(lambda: self._check_operators(stored))
+
+    def _of(self, record: Record, is_own: bool = True) -> Problem:
+        """With the ansatz that the record's parameters are of."""
+        return self.problem.in_stage(record.state.shape if is_own else -1)
 
     def _check_operators(self, stored: Record) -> None:
         assert stored.measurement is not None
@@ -103,31 +105,34 @@ class Solve:
                 "origin": source.origin,
             }
         # A grown state keeps its prior, so one that has crossed a phase boundary meets a rival too.
-        untried = [prior for prior in priors if prior != state.prior and config.steps]
+        rivals = priors if source and config.has_heats else [p for p in priors if p != state.prior]
         size, given = self.problem.network(state.prior).size, self.planned.given
-        return Record(config.as_dict(), given, {}, size, state, origin=origin, untried=untried)
+        record = Record(config.as_dict(), given, {}, size, state, origin=origin)
+        if config.steps:
+            record.untried, record.is_heat = rivals, config.has_heats and not source
+        return record
 
     def _grown(self, source: Record) -> TrainingState:
-        old = component(Ansatz, source.config["ansatz"], self.code)
-        fresh = jax.tree.map(np.asarray, self.problem.initial_parameters())
-        parameters = self.problem.config.ansatz.grown(old, source.state.parameters, fresh)
-        return fresh_state(self.problem, source.state.prior, parameters)
+        config, old = self.problem.config, assemble(current(source.config, self.code), self.code)
+        stage = 0 if config.ansatz.retraces_stages(config, old) else config.first_whole_stage
+        parameters = self.problem.in_stage(stage).grown(old, source.state)
+        return fresh_state(self.problem, source.state.prior, parameters, stage)
 
     def _resumed(self, stored: Record) -> Record:
         config = self.planned.config.as_dict()
         if config["stages"] != stored.config["stages"]:
             stored.measurement = None  # of a state that is about to change
             # A prior that lost a shorter race may win this one.
-            losers = [trial["prior"] for trial in stored.trials]
+            losers = [trial["prior"] for trial in stored.trials if "heat" not in trial]
             stored.untried += [prior for prior in losers if prior != stored.state.prior]
-            stored.trials = []
+            stored.trials = [trial for trial in stored.trials if "heat" in trial]
         stored.config, stored.given, stored.outcome = config, self.planned.given, None
         return stored
 
     def before_saving(self, record: Record) -> None:
         if self.problem.has_users_code:
             spins = record.state.chains[:8]
-            record.probe = {"spins": spins, "log_psi": self.problem.probe(record.state, spins)}
+            record.probe = {"spins": spins, "log_psi": self._of(record).probe(record.state, spins)}
 
     def run(self, session: Session) -> Outcome:
         problem, record = self.problem, session.record
@@ -148,9 +153,8 @@ class Solve:
             f"{problem.config.steps}: {record.parameter_count:,} parameters, "
             f"{comm.size} rank(s) on {record.versions['device']}"
         )
-        for note in dict.fromkeys(comm.collect(problem.backend.note)):
-            if note:
-                session.note(note)
+        for note in problem.notes():
+            session.note(note)
         for path, digest in comm.on_root(lambda: sources(problem.config, self.code)).items():
             if record.sources.get(path, digest) != digest:
                 session.note(

@@ -41,9 +41,14 @@ def _source(
 class Stepper:
     def __init__(self, problem: Problem, state: TrainingState) -> None:
         self.problem, self.state, self.characters = problem, state, dict(state.characters)
-        self.wave_function = problem.wave_function(state)
-        self.network = self.wave_function.network
-        self.source = _source(problem, state, self.wave_function)
+        self.network = problem.network(state.prior)
+        key = self.network, frozenset(self.characters.items()), len(state.chains)
+        if key not in problem.sources:
+            if not problem.config.has_heats:  # no later state would use them
+                problem.sources.clear()
+            problem.sources[key] = _source(problem, state, problem.wave_function(state))
+        self.source: ConfigurationSource = problem.sources[key]
+        self.wave_function = self.source.wave_function
 
     def attempt(self, is_typical: bool = False) -> tuple[bool, dict[str, Any]]:
         """Whether the step was finite and so applied, and its figures."""
@@ -55,7 +60,7 @@ class Stepper:
 
         def update_from(here: Weighted) -> Update:
             method = optimiser.typical_update if is_typical else optimiser.update
-            return method(remembered, here, state.step, state.caution)
+            return method(remembered, here, state.position, state.caution)
 
         key = self.problem.key("optimise", state.draws)
         state.chains, update, figures = step(self.source, update_from, theta, state.chains, key)

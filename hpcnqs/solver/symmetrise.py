@@ -52,6 +52,7 @@ def _space_group(problem: Problem, session: Session) -> None:
         checks.named_group(config),
         _inherited(session),
     )
+    is_a_projection = config.ansatz.is_a_projection
     for label, generator in pending.items():
         group = problem.group(state.characters)
         fixed = label in config.sector.characters or label.startswith("translation")
@@ -74,7 +75,7 @@ def _space_group(problem: Problem, session: Session) -> None:
         if fixed:
             if not abs(weight) + error > 100 * np.finfo(config.precision).eps:
                 raise shared(RunError(f"projecting on {label} = {name} annihilates the state"))
-        elif not (weight >= _CARRIED and weight - 2 * error > 0.5):
+        elif not (is_a_projection or (weight >= _CARRIED and weight - 2 * error > 0.5)):
             _leave_out(session, label, "the state carries no single character of it")
             continue
         state.characters[label] = name

@@ -22,6 +22,7 @@ class Connections(NamedTuple):
     diagonal: Array  # [sample]
     elements: Array  # [sample, connection]; zeros are never evaluated
     targets: Callable[[Array, Array], Array]  # (samples, connections) → σ'
+    swaps: int | None = None  # the most that part a σ' from its σ, if that is known
 
 
 class Operator(Protocol):
@@ -63,6 +64,7 @@ class Exchange:
             (aligned * self.couplings).sum(axis=1) / 4,
             jnp.where(aligned < 0, self.couplings / 2, 0),
             lambda rows, bonds: exchanged(spins[rows], i[bonds], j[bonds]),
+            swaps=1,
         )
 
     def matrix(self, space: SzSpace) -> scipy.sparse.csr_array:

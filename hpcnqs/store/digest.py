@@ -29,7 +29,7 @@ def describe(record: Record | None) -> dict[str, Any]:
     summary |= {
         "state": "finished" if outcome else "stopped",
         "step": state.step,
-        "saved_step": state.step,
+        "saved_step": state.position,
         "steps": sum(stage["steps"] for stage in record.config["stages"]),
         "measured": max((each.samples for each in bins), default=0),
         "sites": sites,

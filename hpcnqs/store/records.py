@@ -42,6 +42,8 @@ class TrainingState:
     optimiser: Any = None  # what it remembers, as tables of arrays; None before its first step
     grown: bool = False
     step: int = 0
+    spared: int = 0  # steps that stages did not need
+    shape: int = 0  # the stage whose ansatz the parameters are of
     stage: int = -1  # the last one whose symmetries have been looked at
     draws: int = 0  # random keys used so far
     characters: dict[str, str] = field(default_factory=dict)
@@ -62,6 +64,11 @@ class TrainingState:
     @property
     def sites(self) -> int:
         return self.chains.shape[1]
+
+    @property
+    def position(self) -> int:
+        """Along the stages' steps."""
+        return self.step + self.spared
 
     def lineage(self, name: str) -> np.ndarray:
         """A column of the history, without the steps that the run went back on."""
@@ -117,8 +124,10 @@ class Record:
     notes: list[str] = field(default_factory=list)
     origin: dict[str, Any] | None = None
     untried: list[str] = field(default_factory=list)  # priors still to be run
+    is_heat: bool = False  # whether `state` is only a start's short trial
     trials: list[dict[str, Any]] = field(default_factory=list)
     best: TrainingState | None = None  # of the finished trials, while another runs
+    leader: TrainingState | None = None  # of the finished heats
     measurement: Measurement | None = None
     outcome: Outcome | None = None
 
@@ -132,6 +141,6 @@ class Record:
             tree["measurement"] = Measurement(**measured)
         if tree["outcome"]:
             tree["outcome"] = Outcome(**tree["outcome"])
-        for name in filter(tree.get, ("state", "best")):
+        for name in filter(tree.get, ("state", "best", "leader")):
             tree[name] = TrainingState.from_tree(tree[name])
         return cls(**tree)

@@ -186,7 +186,8 @@ class _Planner:
         if planned.config.steps != sum(stage["steps"] for stage in old["stages"]):
             # No step has followed the rate's schedule yet, so it spans the new number.
             old = old | {"stages": planned.config.as_dict()["stages"]}
-            planned = planning.as_begun(request, old, [*planned.given, "optimizer.rate.steps"])
+            spanned = ["optimizer.rate.steps", "optimizer.rate.hold"]
+            planned = planning.as_begun(request, old, [*planned.given, *spanned])
         if point.after is not None:
             try:
                 check_growth(planned.config, self.configs[point.after])

@@ -26,9 +26,11 @@ def jacobian(
         rows = jnp.where(some_p[:, None, None] > 0, rows, 0)
         return jax.lax.dynamic_update_slice_in_dim(O, rows, start, 0)
 
-    def add(n: Array, mean: Array) -> Array:
-        return mean + p[n] * O[n]  # a row at a time, since a product would copy O to float64
+    O = jnp.zeros((samples, projection.rows, network.size), network.dtype)
+    O = jax.lax.fori_loop(0, count, fill, O)
+    return O, mean_row(O, p)
 
-    shape = (projection.rows, network.size)
-    O = jax.lax.fori_loop(0, count, fill, jnp.zeros((samples, *shape), network.dtype))
-    return O, jax.lax.fori_loop(0, samples, add, jnp.zeros(shape))
+
+def mean_row(O: Array, p: Array) -> Array:
+    """Σ p O, a row at a time, since a product would copy O to float64."""
+    return jax.lax.fori_loop(0, len(O), lambda n, mean: mean + p[n] * O[n], jnp.zeros(O.shape[1:]))

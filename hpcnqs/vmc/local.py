@@ -1,5 +1,6 @@
 """Local estimators (Oψ)(σ)/ψ(σ)."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,33 +12,69 @@ from hpcnqs.spins.operators import Operator, exchanged
 from hpcnqs.vmc.network import PreparedParameters
 from hpcnqs.vmc.wave_function import WaveFunction
 
+Targets = Callable[[Array, Array], Array]  # (samples, connections) → σ'
+
+
+def _where_active(active: Array, chunk: int, evaluate: Callable[[Array, Array], Array]) -> Array:
+    """evaluate(samples, connections) as [sample, connection]. Other entries have no meaning.
+
+    The active ones are packed into chunks of one shape and the loop ends with the last of them, so
+    padding is not evaluated and nothing recompiles.
+    """
+    chunk = min(chunk, active.size)
+    capacity = -(-active.size // chunk) * chunk
+    (packed,) = jnp.nonzero(active.ravel(), size=capacity)
+
+    def fill(number: Array, found: Array) -> Array:
+        part = jax.lax.dynamic_slice_in_dim(packed, number * chunk, chunk)
+        values = evaluate(*jnp.divmod(part, active.shape[1])).astype(found.dtype)
+        return jax.lax.dynamic_update_slice_in_dim(found, values, number * chunk, 0)
+
+    chunks = -(-active.sum() // chunk)
+    found = jax.lax.fori_loop(0, chunks, fill, jnp.zeros(capacity, jnp.complex128))
+    return found[jnp.cumsum(active.ravel()).reshape(active.shape) - 1]
+
 
 def off_diagonal(
     wave_function: WaveFunction,
     prepared: PreparedParameters,
+    spins: Array,
     log_psi: Array,
     elements: Array,
-    targets: Callable[[Array, Array], Array],
+    targets: Targets,
+    swaps: int | None = None,
 ) -> Array:
     """elements × ψ(σ')/ψ(σ), as [sample, connection].
 
-    The non-zero connections are packed into chunks of one shape and the loop ends with the last
-    of them, so padding is not evaluated and nothing recompiles.
+    `swaps` is the most that part a σ' from its σ, if that is known.
     """
     active = (elements != 0) & (log_psi.real != -jnp.inf)[:, None]
-    chunk = min(wave_function.chunk, active.size)
-    capacity = -(-active.size // chunk) * chunk
-    (packed,) = jnp.nonzero(active.ravel(), size=capacity)
 
-    def evaluate(number: Array, found: Array) -> Array:
-        part = jax.lax.dynamic_slice_in_dim(packed, number * chunk, chunk)
-        values = wave_function(prepared, targets(*jnp.divmod(part, active.shape[1]))).log_psi
-        return jax.lax.dynamic_update_slice_in_dim(found, values, number * chunk, 0)
+    def from_scratch(wanted: Array) -> Array:
+        def log_target(samples: Array, connections: Array) -> Array:
+            return wave_function(prepared, targets(samples, connections)).log_psi
 
-    chunks = -(-active.sum() // chunk)
-    found = jax.lax.fori_loop(0, chunks, evaluate, jnp.zeros(capacity, jnp.complex128))
-    log_targets = found[jnp.cumsum(active.ravel()).reshape(active.shape) - 1]
-    return jnp.where(active, elements * jnp.exp(log_targets - log_psi[:, None]), 0)
+        return jnp.exp(_where_active(wanted, wave_function.chunk, log_target) - log_psi[:, None])
+
+    if wave_function.expansion is None:
+        return jnp.where(active, elements * from_scratch(active), 0)
+
+    near = wave_function.around(prepared, spins).near
+    assert near is not None
+
+    def nearby(count: int, samples: Array, connections: Array) -> Array:
+        return near.ratios(samples, targets(samples, connections), count)
+
+    every = targets(*(each.ravel() for each in jnp.indices(active.shape)))
+    apart = (every.reshape(*active.shape, -1) != spins[:, None]).sum(axis=2) // 2
+    ratios = jnp.ones(active.shape, complex)
+    for count in range(1, (swaps or 1) + 1):
+        chunk, evaluate = near.connections_at_once(count), functools.partial(nearby, count)
+        found = _where_active(active & (apart == count), chunk, evaluate)
+        ratios = jnp.where(apart == count, found, ratios)
+    if swaps is None:
+        ratios = jnp.where(apart > 1, from_scratch(active & (apart > 1)), ratios)
+    return jnp.where(active, elements * ratios, 0)
 
 
 def local_values(
@@ -47,8 +84,10 @@ def local_values(
     log_psi: Array,
     operator: Operator,
 ) -> Array:
-    diagonal, elements, targets = operator.connections(spins)
-    return diagonal + off_diagonal(wave_function, prepared, log_psi, elements, targets).sum(axis=1)
+    diagonal, *connections = operator.connections(spins)
+    return diagonal + off_diagonal(wave_function, prepared, spins, log_psi, *connections).sum(
+        axis=1
+    )
 
 
 class Local(NamedTuple):
@@ -61,7 +100,8 @@ class Local(NamedTuple):
 def local_energies(
     wave_function: WaveFunction, hamiltonian: Operator, prepared: PreparedParameters, spins: Array
 ) -> Local:
-    projected = wave_function(prepared, spins)
+    prepared = wave_function.around(prepared, spins)
+    projected = prepared.near.projected if prepared.near else wave_function(prepared, spins)
     energies = local_values(wave_function, prepared, spins, projected.log_psi, hamiltonian)
     return Local(*projected, energies)
 
@@ -71,19 +111,19 @@ def spin_products(
     prepared: PreparedParameters,
     spins: Array,
     log_psi: Array,
-    origin: Array,
-    wanted: Array | bool,
+    i: Array,
+    j: Array,
 ) -> Array:
-    """S_origin·S_j for each wanted site j, by the full exchange estimator."""
-    aligned = jnp.take_along_axis(spins, origin[:, None], axis=1) * spins
-    flips = off_diagonal(
-        wave_function,
-        prepared,
-        log_psi,
-        jnp.where((aligned < 0) & wanted, 0.5, 0),
-        lambda rows, j: exchanged(spins[rows], origin[rows], j),
-    )
-    return flips.real + jnp.where(wanted, aligned / 4, 0)
+    """S_i·S_j for sites i and j as [sample, pair], by the full exchange estimator."""
+    i, j = jnp.broadcast_arrays(i, j)
+    aligned = jnp.take_along_axis(spins, i, axis=1) * jnp.take_along_axis(spins, j, axis=1)
+
+    def targets(samples: Array, pairs: Array) -> Array:
+        return exchanged(spins[samples], i[samples, pairs], j[samples, pairs])
+
+    elements = jnp.where(aligned < 0, 0.5, 0)
+    flips = off_diagonal(wave_function, prepared, spins, log_psi, elements, targets, swaps=1)
+    return flips.real + aligned / 4
 
 
 def pick(options: Any, uniform: Array) -> Array:

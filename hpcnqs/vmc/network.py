@@ -11,6 +11,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
 from hpcnqs.spins.signs import log_sign
+from hpcnqs.vmc.projection import Projection
+from hpcnqs.vmc.shortcuts import Expansion, Neighbourhood, Walk
 
 Tree = dict[str, Any]
 _CHUNK_ENTRIES = 2**21  # of the Jacobian in one chunk, which is held a few times over
@@ -20,15 +22,23 @@ class PreparedParameters(NamedTuple):
     theta: Array  # in the network's precision
     leaves: list[Array]
     table: Array | None  # log Ψ by the bits of σ
+    # Only within one compiled function, from `WaveFunction.by_samples`:
+    expanded: Any = None
+    near: Neighbourhood | None = None
 
 
-def in_chunks(function: Callable[[Array], Any], x: Array, chunk: int) -> Any:
+def in_chunks(function: Callable[[Any], Any], arrays: Any, chunk: int) -> Any:
     """Apply a batched function to at most `chunk` rows at a time, compiling it once."""
-    count = -(-len(x) // chunk)
-    size = -(-len(x) // count)
-    padded = jnp.pad(x, [(0, count * size - len(x))] + [(0, 0)] * (x.ndim - 1), mode="edge")
-    parts = jax.lax.map(function, padded.reshape(count, size, *x.shape[1:]))
-    return jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[: len(x)], parts)
+    total = len(jax.tree.leaves(arrays)[0])
+    count = -(-total // chunk)
+    size = -(-total // count)
+
+    def cut(x: Array) -> Array:
+        padded = jnp.pad(x, [(0, count * size - total)] + [(0, 0)] * (x.ndim - 1), mode="edge")
+        return padded.reshape(count, size, *x.shape[1:])
+
+    parts = jax.lax.map(function, jax.tree.map(cut, arrays))
+    return jax.tree.map(lambda y: y.reshape(-1, *y.shape[2:])[:total], parts)
 
 
 def _bits(spins: Array) -> Array:
@@ -70,6 +80,7 @@ class FlaxBackend:
     """The module's log Ψ and its derivatives. An ansatz may bring a faster subclass."""
 
     note: str | None = None  # for the user, if this is not the back end that was hoped for
+    is_real = False  # whether Ψ is, so that real characters leave the Jacobian no imaginary part
 
     def __init__(self, module: nn.Module, variables: Mapping[str, Any], dtype: Any) -> None:
         self.module, self.dtype = module, jnp.dtype(dtype)
@@ -99,6 +110,14 @@ class FlaxBackend:
         """The most that `rows` should be given."""
         entries = _CHUNK_ENTRIES * max(1, chunk // 256)
         return max(1, min(2 * chunk // max(terms, 8), entries // self.layout.size))
+
+    def walk(self) -> Walk | None:
+        """What makes a chain's swap cheaper than an amplitude, if anything does."""
+        return None
+
+    def expansion(self, projection: Projection, power: float) -> Expansion | None:
+        """The same for a sample's neighbours in the projected state."""
+        return None
 
 
 class Network:

@@ -28,12 +28,15 @@ class Projected(NamedTuple):
 class Projection:
     """On the characters of a group, and on the eigenvalues of some products of spins."""
 
-    def __init__(self, group: Group, dtype: Any, products: Products = ()) -> None:
+    def __init__(
+        self, group: Group, dtype: Any, products: Products = (), is_real: bool = False
+    ) -> None:
+        """`is_real` tells that Ψ is."""
         self.group, self.products = group, products
         self.sources, self.signs, self.characters = group.arrays()
         self.terms, self.conjugation = len(self.sources), group.conjugation
-        self.rows = 2 if self.conjugation is None else 1  # of the Jacobian, for a sample
-        self._factors = self.characters.conj() * np.exp(1j * np.pi * float(group.conjugation or 0))
+        self.rows = group.jacobian_rows(is_real)
+        self.factors = self.characters.conj() * np.exp(1j * np.pi * float(group.conjugation or 0))
         self._round_off = (10 * np.finfo(dtype).eps) ** 2
 
     def __call__(
@@ -43,7 +46,7 @@ class Projection:
         log_images = log_network(images)
         if self.products:
             log_images = jnp.where(self.allows(images), log_images, -jnp.inf)
-        return self._combine(log_images, power)
+        return self.combine(log_images, power)
 
     def images(self, spins: Array) -> Array:
         """[..., N] to [..., terms, N]."""
@@ -57,10 +60,15 @@ class Projection:
             allowed = (spins[..., list(members)].prod(axis=-1) == product) & allowed
         return allowed
 
-    def _combine(self, log_images: Array, power: float) -> Projected:
+    def sum(self, amplitudes: Array) -> Array:
+        """ψ from the Ψ of all images, which are on the last axis."""
+        psi = (self.factors * amplitudes).sum(axis=-1)
+        return psi if self.conjugation is None else psi.real + 0j
+
+    def combine(self, log_images: Array, power: float) -> Projected:
         top = jax.lax.stop_gradient(log_images.real.max(axis=-1, keepdims=True))
         top = jnp.where(top == -jnp.inf, 0, top)
-        summands = self._factors * jnp.exp(log_images - top)
+        summands = self.factors * jnp.exp(log_images - top)
         psi, norm = summands.sum(axis=-1), (abs(summands) ** 2).sum(axis=-1)
         psi = psi if self.conjugation is None else psi.real + 0j
         # Terms that cancel to round-off mark a zero of ψ, where no ratio has a meaning.

@@ -1,6 +1,7 @@
 """Configurations from Markov chains, with the weights that turn their density into |ψ|²."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -8,11 +9,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hpcnqs.parallel.shard import Shard
 from hpcnqs.spins.operators import Operator
+from hpcnqs.vmc.jacobian import mean_row
 from hpcnqs.vmc.local import Local, local_energies
+from hpcnqs.vmc.network import PreparedParameters
 from hpcnqs.vmc.sampler import Sampler
 from hpcnqs.vmc.wave_function import WaveFunction
 from hpcnqs.vmc.weighted import Configurations, ConfigurationSource, Weighted
+
+_CHECKED_SHARE, _LEAST_CHECKED = 4, 32
+
+
+def _local(
+    wave_function: WaveFunction, hamiltonian: Operator, prepared: PreparedParameters, spins: Array
+) -> tuple[Local, Array | None]:
+    """With the rows of O, where they come from the same work."""
+    if (expansion := wave_function.expansion) is None:
+        return local_energies(wave_function, hamiltonian, prepared, spins), None
+
+    def of_some(prepared: Any, spins: Array) -> tuple[Local, Any]:
+        local = local_energies(wave_function, hamiltonian, prepared, spins)
+        return local, prepared.near.slopes()
+
+    local, slopes = wave_function.by_samples(of_some, prepared, spins)
+    return local, expansion.rows(prepared, spins, slopes)
 
 
 class MarkovChains(ConfigurationSource):
@@ -21,7 +42,8 @@ class MarkovChains(ConfigurationSource):
     ) -> None:
         super().__init__(wave_function, sampler.shard, in_parameter_space=False)
         self._sampler, self._sweeps = sampler, sweeps
-        self._local = jax.jit(functools.partial(local_energies, wave_function, hamiltonian))
+        self._local = jax.jit(functools.partial(_local, wave_function, hamiltonian))
+        self.mean_row = jax.jit(mean_row)
         self._weigh = jax.jit(self._weights_and_figures)
         self.log_psi = jax.jit(lambda prepared, spins: wave_function(prepared, spins).log_psi)
 
@@ -35,11 +57,11 @@ class MarkovChains(ConfigurationSource):
     def on(self, theta: np.ndarray, chains: Any) -> "Samples":
         """Without moving the chains."""
         spins = self.shard.mine(chains)
-        local = self.shard.map(self._local, self.prepare(theta), spins)
+        parts, rows = zip(*self.shard.by_part(self._local, self.prepare(theta), spins), strict=True)
+        local = self.shard.joined(parts)
         p, energies, figures = self.timer("local_energy", self._weigh(local))
-        return Samples(
-            self, theta, figures, Configurations(spins, local.shares, p, energies), local.log_psi
-        )
+        configurations = Configurations(spins, local.shares, p, energies)
+        return Samples(self, theta, figures, configurations, chains, local.log_psi, rows)
 
     def _weights_and_figures(self, local: Local) -> tuple[Array, Array, dict[str, Array]]:
         log_weight = self.comm.gather(jnp.where(self.shard.valid, local.log_weight, -jnp.inf))
@@ -67,24 +89,39 @@ class Samples(Weighted):
         theta: np.ndarray,
         figures: dict[str, Any],
         configurations: Configurations,
+        chains: Any,
         log_psi: Array,
+        known_rows: Sequence[Any],
     ) -> None:
         super().__init__(source, theta, figures)
-        self.configurations, self._log_psi = configurations, log_psi
+        self.configurations, self._chains, self._log_psi = configurations, chains, log_psi
+        self._known_rows = known_rows
+
+    def _parts_of_rows(self, p: Array) -> list[tuple[Array, Array]]:
+        if self._known_rows[0] is None:
+            return super()._parts_of_rows(p)
+        weights = p.reshape(len(self._known_rows), -1)
+        means = self.source.shard.concurrently(self.source.mean_row, self._known_rows, weights)
+        return list(zip(self._known_rows, means, strict=True))
 
     def distance(self, theta: np.ndarray) -> float:
-        shard = self.source.shard
-        moved = shard.map(
-            self.source.log_psi, self.source.prepare(theta), self.configurations.spins
-        )
-        before, after = shard.everyone(self._log_psi), shard.everyone(moved)
-        p = np.asarray(self.configurations.p)[: shard.total]
+        """Where neighbours are cheap, an amplitude is much of a step, so some samples must do."""
+        shard = checked = self.source.shard
+        if self.source.wave_function.expansion is not None:
+            count = max(shard.total // _CHECKED_SHARE, _LEAST_CHECKED)
+            checked = Shard(self.comm, min(count, shard.total))
+        spins = checked.mine(self._chains)
+        moved = checked.map(self.source.log_psi, self.source.prepare(theta), spins)
+        before, after = shard.everyone(self._log_psi)[: checked.total], checked.everyone(moved)
+        p = np.asarray(self.configurations.p)[: checked.total]
+        p = p if checked is shard else p / max(p.sum(), 1e-300)
         return self.source.timer("check", self.comm.on_root(lambda: tangent(p, before, after)))
 
 
 def tangent(p: np.ndarray, log_before: np.ndarray, log_after: np.ndarray) -> float:
     """Of the angle between two states, from samples of the first with weights p."""
-    seen = p > 0
+    if not (seen := p > 0).any():
+        return 0.0
     with np.errstate(all="ignore"):
         change = log_after[seen] - log_before[seen]
         ratio = np.exp(change - change.real.max())

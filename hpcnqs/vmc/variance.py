@@ -25,8 +25,8 @@ def second_moment(
     uniform: Array,
 ) -> Array:
     """For each sample. It is |E_L|² where no neighbour's amplitude is far from the sample's."""
-    diagonal, elements, targets = hamiltonian.connections(spins)
-    terms = off_diagonal(wave_function, prepared, log_psi, elements, targets)
+    diagonal, elements, targets, _ = hamiltonian.connections(spins)
+    terms = off_diagonal(wave_function, prepared, spins, log_psi, elements, targets)
     energies = diagonal + terms.sum(axis=1)
     given_away = jnp.where(_SMALL * abs(terms) > abs(elements), terms, 0).sum(axis=1)
 
@@ -36,6 +36,8 @@ def second_moment(
     chosen = jnp.argmax(jnp.cumsum(small, axis=1) > (uniform * count).astype(int)[:, None], axis=1)
     there = hamiltonian.connections(targets(rows, chosen))
     onward = jnp.where(count[:, None] > 0, there.elements, 0)
-    beyond = off_diagonal(wave_function, prepared, log_psi, onward, there.targets).sum(axis=1)
+    beyond = off_diagonal(wave_function, prepared, spins, log_psi, onward, there.targets).sum(
+        axis=1
+    )
     taken_over = count * (terms[rows, chosen] * there.diagonal + elements[rows, chosen] * beyond)
     return (energies.conj() * (energies - given_away) + taken_over).real

@@ -1,6 +1,7 @@
 """The physical state: a network and its projection."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -10,7 +11,7 @@ from jax import Array
 
 from hpcnqs.spins.labels import as_spins
 from hpcnqs.spins.signs import log_sign
-from hpcnqs.vmc.network import Network, PreparedParameters
+from hpcnqs.vmc.network import Network, PreparedParameters, in_chunks
 from hpcnqs.vmc.projection import Projected, Projection
 
 
@@ -22,10 +23,30 @@ class WaveFunction:
         self.chunk = max(1, network.chunk // projection.terms)
         if network.states is not None:
             self.chunk = max(self.chunk, 256)
+        self.expansion = network.backend.expansion(projection, power)
 
     def __call__(self, prepared: PreparedParameters, spins: Array) -> Projected:
         log_network = functools.partial(self.network.log_amplitudes, prepared)
         return self.projection(log_network, spins, self.power)
+
+    def around(self, prepared: PreparedParameters, spins: Array) -> PreparedParameters:
+        """With the neighbourhood of these samples as `near`, if the state has an expansion."""
+        if self.expansion is None or (prepared.near and prepared.near.spins is spins):
+            return prepared
+        return prepared._replace(near=self.expansion.around(prepared, spins))
+
+    def by_samples(
+        self, function: Callable[..., Any], prepared: PreparedParameters, spins: Array, *more: Array
+    ) -> Any:
+        """function(prepared, spins, *more), on as many neighbourhoods as there is room for."""
+        if self.expansion is None:
+            return function(prepared, spins, *more)
+        prepared = prepared._replace(expanded=self.expansion.prepare(prepared))
+
+        def on_some(some: tuple[Array, ...]) -> Any:
+            return function(self.around(prepared, some[0]), *some)
+
+        return in_chunks(on_some, (spins, *more), self.expansion.samples)
 
 
 class Unrotated(WaveFunction):
@@ -33,7 +54,7 @@ class Unrotated(WaveFunction):
 
     def __init__(self, rotated: WaveFunction, sign_rule: np.ndarray) -> None:
         super().__init__(rotated.network, rotated.projection, rotated.power)
-        self.sign_rule = sign_rule
+        self.sign_rule, self.expansion = sign_rule, None
 
     def __call__(self, prepared: PreparedParameters, spins: Array) -> Projected:
         found = super().__call__(prepared, spins)

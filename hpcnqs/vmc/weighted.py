@@ -79,14 +79,14 @@ class Weighted(abc.ABC):
 
     @functools.cached_property
     def rows(self) -> gram.Rows:
-        source, configurations = self.source, self.configurations
-        p = configurations.p.reshape(self.comm.size, -1)[self.comm.rank]
-        prepared = source.prepare(self.theta)
-        parts = source.shard.by_part(
-            source.jacobian, prepared, configurations.spins, configurations.shares, p
-        )
-        O, means = zip(*parts, strict=True)
+        source, p = self.source, self.configurations.p.reshape(self.comm.size, -1)[self.comm.rank]
+        O, means = zip(*self._parts_of_rows(p), strict=True)
         return source.timer("jacobian", gram.Rows(list(O), source.added(means), p))
+
+    def _parts_of_rows(self, p: Array) -> list[tuple[Array, Array]]:
+        """O and Σ p O, for each of this rank's threads."""
+        source, (spins, shares, *_) = self.source, self.configurations
+        return source.shard.by_part(source.jacobian, source.prepare(self.theta), spins, shares, p)
 
     def forces(self, clip: float = 0) -> Array:
         """f of Eq. 14: the move of the state that a unit of imaginary time asks for."""

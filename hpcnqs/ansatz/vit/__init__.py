@@ -26,6 +26,15 @@ def _fits(lattice: Lattice) -> bool:
     return lattice.is_even_torus and lattice.extent[0] == lattice.extent[1]
 
 
+def heads_and_window(model: Model, dim: int, given: Tree) -> Tree:
+    """Their defaults, if the width is `dim` unless the user's config gives another."""
+    chosen = given.get("ansatz", {})
+    width, patch = recipe.size(chosen.get("dim", dim)), recipe.size(chosen.get("patch", 2))
+    # Up to the paper's 12 heads, each at least 4 wide.
+    heads = max(h for h in range(1, 13) if width % h == 0 and (width // h >= 4 or h == 1))
+    return {"heads": heads, "window": 5 if 8 * patch <= model.lattice().side else 0}  # Appendix D
+
+
 class ViT(Ansatz):
     has_hidden_vectors = True
     free_in_growing = ("layers", "window", "momentum_factor")
@@ -52,7 +61,7 @@ class ViT(Ansatz):
 
         return fastest(module, variables, dtype)
 
-    def period(self) -> tuple[int, int]:
+    def period(self, sector: Sector) -> tuple[int, int]:
         return self.patch, self.patch
 
     def representations(self, parameters: Tree) -> dict[str, np.ndarray]:
@@ -67,16 +76,12 @@ class ViT(Ansatz):
 
     @classmethod
     def defaults(cls, model: Model, sector: Sector, given: Tree) -> Tree:
-        L, chosen = model.lattice().side, given.get("ansatz", {})
+        L = model.lattice().side
         is_hard = recipe.learns_signs(model, sector) or (L > 4 and sector.has_momentum)
         is_summed = given.get("sampling", {}).get("exact") is True
         dim = 16 if is_summed or L == 4 else 72 if L >= 10 else 24
-        width, patch = recipe.size(chosen.get("dim", dim)), recipe.size(chosen.get("patch", 2))
-        # Up to the paper's 12 heads, each at least 4 wide.
-        heads = max(h for h in range(1, 13) if width % h == 0 and (width // h >= 4 or h == 1))
-        window = 5 if 8 * patch <= L else 0  # Appendix D
         layers = 4 if L >= 10 or is_hard else 2
-        keys = {"layers": layers, "dim": dim, "heads": heads, "window": window}
+        keys = {"layers": layers, "dim": dim} | heads_and_window(model, dim, given)
         return super().defaults(model, sector, given) | {"ansatz": keys}
 
     def stages(self, model: Model, sector: Sector, exact: bool, has_shift: bool) -> list[Tree]:
@@ -151,8 +156,11 @@ class ViT(Ansatz):
                 faults.append(f"{key} = {now}. Valid choices: {before} or more")
         return faults
 
-    def grown(self, old: "ViT", trained: Tree, fresh: Tree) -> Tree:
-        return grow.grow(trained, old.window > 0, fresh, self.window > 0)
+    def grown(
+        self, config: "Config", old: "Config", trained: Tree, fresh: Tree, spread: float
+    ) -> Tree:
+        assert isinstance(old.ansatz, ViT)
+        return grow.grow(trained, old.ansatz.window > 0, fresh, self.window > 0)
 
     @classmethod
     def legend(cls, table: Mapping[str, Any], support: float | None) -> str:

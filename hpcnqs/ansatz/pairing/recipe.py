@@ -1,0 +1,82 @@
+"""The pairing state's defaults, as rules in the number of sites and the scale of the couplings."""
+
+import math
+
+from hpcnqs.ansatz import recipe
+from hpcnqs.ansatz.ansatz import Tree
+from hpcnqs.ansatz.pairing import cell as cells
+from hpcnqs.models import Model
+from hpcnqs.optimisers.optimiser import Advice
+from hpcnqs.spins.sector import Sector
+
+_TERMS = 200  # determinants in the projected sum. The error falls nearly as their inverse
+_LEAST_GAIN = 0.1
+_SEARCH_SHIFT, _SHIFT = 1e-3, 3e-5
+
+
+def least_cell(model: Model, sector: Sector) -> cells.Cell:
+    """A state that repeats with a cell has no momentum under it, unless its orbitals give one."""
+    momentum = (0, 0) if sector.sz else sector.momentum
+    axes = zip(model.space_group.steps, model.space_group.momenta, momentum, strict=True)
+    along_x, along_y = (step * count // math.gcd(count, k) for step, count, k in axes)
+    return along_x, along_y
+
+
+def has_least_spin(model: Model, sector: Sector) -> bool:
+    """Whether the sector's lowest level can be taken to have S = |Sz|.
+
+    A user's antiferromagnet may be a ferrimagnet. At Sz = 0, a momentum or a character may well
+    select a triplet.
+    """
+    is_lowest = sector.is_ground_state or sector.sz != 0
+    return model.is_isotropic_antiferromagnet and not model.is_users and is_lowest
+
+
+def _symmetries(model: Model, sector: Sector, symmetric: bool) -> list[str]:
+    known = model.space_group.generators((0, 0))
+    wanted = ["translation", "rotation", "reflection"]
+    if sector.sz == 0 and (not symmetric or "spin-flip" in sector.characters):
+        wanted.append("spin-flip")
+    return [name for name in wanted if known[name]]
+
+
+def defaults(model: Model, sector: Sector) -> Tree:
+    N, lattice, space_group = model.sites, model.lattice(), model.space_group
+    symmetric, momentum = has_least_spin(model, sector), space_group.reduced(sector.momentum)
+    known = space_group.generators(momentum)
+    maps = [g for name in _symmetries(model, sector, symmetric) for g in known[name].values()]
+    terms = len(space_group.group(momentum).with_all(tuple(maps)).terms)
+    # More parameters than there are amplitudes would gain nothing.
+    needed = -(-model.state_count(sector) // (terms * N * N))
+    determinants = min(-(-_TERMS // terms), needed)
+    # The spread of log |Ψ| grows like √N, so about half of the samples stay effective.
+    power = round(2 - 2.4 / math.sqrt(max(N, 4)), 2)
+    return {
+        "precision": "float32",
+        "ansatz": {
+            "determinants": determinants,
+            "cell": list(lattice.extent),
+            "symmetric": symmetric,
+        },
+        "sampling": {"samples": max(256, 4 * N), "power": power, "exact": False},
+        "measure": {"samples": 16384},
+    }
+
+
+def advice(model: Model) -> Advice:
+    """The rate is an imaginary time, and must stay short beside the fastest local excitation."""
+    return Advice(_SHIFT, round(0.4 / model.coupling_at_a_site, 12), decay=8, momentum=0.8)
+
+
+def stages(
+    model: Model, sector: Sector, plainest: Tree, symmetric: bool, has_shift: bool
+) -> list[Tree]:
+    """The plainest state finds the phase and the characters. Then it is enriched, and cooled."""
+    search = {"ansatz": plainest, "least_gain": _LEAST_GAIN}
+    search_shift, shift = ({} if has_shift else {"shift": each} for each in (_SEARCH_SHIFT, _SHIFT))
+    return [
+        {"steps": 100, "symmetry": recipe.named_symmetries(model, sector)} | search | search_shift,
+        {"steps": 100, "symmetry": _symmetries(model, sector, symmetric)} | search,
+        {"steps": 1000, "symmetry": [], "least_gain": _LEAST_GAIN} | shift,
+        {"steps": 60, "symmetry": [], "least_gain": 0.0},
+    ]

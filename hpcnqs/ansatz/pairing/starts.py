@@ -1,0 +1,112 @@
+"""The pair functions that training begins from: random ones, and those of a smaller state."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hpcnqs.ansatz.ansatz import Tree
+from hpcnqs.ansatz.pairing import cell as cells
+from hpcnqs.lattices import Lattice
+from hpcnqs.models import Model
+from hpcnqs.spins.terms import EXCHANGE
+
+if TYPE_CHECKING:
+    from hpcnqs.calculation.config import Config
+
+_DISFAVOURED = 0.1  # the size of the pairs that a start does not favour
+_IMAGINARY = 0.5  # of the real part
+_SHARPNESS = 8  # the power of the couplings that singles out the strongest bonds
+# Equal copies of a determinant feel equal forces, so noise must part them. It is a multiple of
+# the local energy's spread, since a state that is nearly exact has nothing to gain from it.
+_NOISE_A_SPREAD, _MOST_NOISE = 6, 0.4
+
+
+def _decay(lattice: Lattice) -> np.ndarray:
+    """1/r², in units of the shortest distance."""
+    within = np.tile(lattice.basis, (math.prod(lattice.extent), 1)).T
+    steps = cells.offsets(lattice) + within[:, None, :] - within[:, :, None]
+    squares = (np.tensordot(np.transpose(lattice.vectors), steps, 1) ** 2).sum(axis=0)
+    shortest = squares[squares > 1e-9].min()
+    return shortest / np.maximum(squares, shortest)
+
+
+def _favoured(model: Model, kind: str) -> np.ndarray:
+    """From 0 to 1 for each pair."""
+    lattice = model.lattice()
+    if kind == "bonds":
+        J = np.zeros((model.sites, model.sites))
+        for term in model.terms():
+            if term.letters == EXCHANGE:
+                np.add.at(J, tuple(term.sites.T), np.maximum(term.couplings, 0))
+        return ((J + J.T) / max((J + J.T).max(), 1e-300)) ** _SHARPNESS
+    mask = lattice.checkerboard() if kind == "neel" else lattice.stripes()
+    return (mask[:, None] != mask).astype(float)
+
+
+def _normalised(pairs: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """So that a row of each f has length 1 on average, which gives the shift its meaning."""
+    squares = abs(pairs) ** 2 @ np.bincount(numbers.ravel()) / len(numbers)
+    return pairs / np.sqrt(squares)[:, None]
+
+
+def _normal(random: np.random.Generator, shape: tuple[int, ...], imaginary: float) -> np.ndarray:
+    return random.normal(size=shape) + 1j * imaginary * random.normal(size=shape)
+
+
+def _numbers(config: "Config") -> np.ndarray:
+    ansatz: Any = config.ansatz
+    return cells.index(config.model.lattice(), tuple(ansatz.cell), ansatz.symmetric)
+
+
+def _random(
+    config: "Config", size: np.ndarray, imaginary: float, random: np.random.Generator
+) -> Tree:
+    """`size` is that of each pair, as [N, N]."""
+    ansatz: Any = config.ansatz
+    numbers, sites = _numbers(config), config.model.sites
+    sizes = cells.parameters(size[None], numbers).real
+    pairs = sizes * _normal(random, (ansatz.determinants, sizes.size), imaginary)
+    found = {"pairs": _normalised(pairs, numbers)}
+    if unpaired := 2 * abs(config.sector.sz):
+        shape = (ansatz.determinants, sites, unpaired)
+        found["orbitals"] = _normal(random, shape, imaginary) / np.sqrt(1 + imaginary**2)
+    return found
+
+
+def fresh(config: "Config", start: str) -> Tree:
+    """`start` is one of `ansatz.starts`, followed by a number where the list repeats it."""
+    random = np.random.default_rng([config.seed, *start.encode()])
+    favoured = _favoured(config.model, start.partition("-")[0])
+    size = np.maximum(favoured, _DISFAVOURED * _decay(config.model.lattice()))
+    if not start.startswith("bonds"):
+        size = _decay(config.model.lattice()) * np.maximum(favoured, _DISFAVOURED)
+    return _random(config, size, _IMAGINARY, random)
+
+
+def grown(config: "Config", old: "Config", trained: Tree, spread: float) -> Tree:
+    """The state of `old` in the shape of `config`. A smaller cell gets the mean of its copies."""
+    now: Any = config.ansatz
+    before: Any = old.ansatz
+    lattice, old_lattice, numbers = config.model.lattice(), old.model.lattice(), _numbers(config)
+    f = trained["pairs"][:, _numbers(old)]
+    if lattice != old_lattice:
+        shared = math.gcd(now.cell[0], before.cell[0]), math.gcd(now.cell[1], before.cell[1])
+        repeating = cells.index(old_lattice, shared, before.symmetric)
+        f = cells.parameters(f, repeating)[:, repeating]
+        f = cells.on_lattice(f, old_lattice, lattice, shared)
+    copies = np.arange(now.determinants) % before.determinants
+    kept = {"pairs": cells.parameters(f, numbers)[copies]}
+
+    random = np.random.default_rng([config.seed, now.determinants, *now.cell])
+    noise = _random(config, _decay(lattice), 1, random)
+    if "orbitals" in noise:
+        fits = trained.get("orbitals", np.zeros(0)).shape[1:] == noise["orbitals"].shape[1:]
+        kept["orbitals"] = trained["orbitals"][copies] if fits else noise["orbitals"]
+    if lattice != old_lattice or kept["pairs"].size <= trained["pairs"].size:
+        return kept
+    share = min(_NOISE_A_SPREAD * spread, _MOST_NOISE)
+    sizes = {"pairs": np.sqrt((abs(f) ** 2).sum(axis=2).mean())}
+    if "orbitals" in kept:
+        sizes["orbitals"] = np.sqrt((abs(kept["orbitals"]) ** 2).mean())
+    return {name: kept[name] + share * sizes[name] * noise[name] for name in kept}

@@ -1,0 +1,52 @@
+"""Whether a stage has stopped gaining. Only the history decides, so a resumed run agrees."""
+
+import numpy as np
+
+from hpcnqs.store.records import Level, TrainingState
+
+_EVERY, _FIRST = 10, 60  # steps of a stage between looks, and before the first full one
+_EXACT = 1e-7  # the variance a site of an eigenstate, in units of J²
+_SIGNIFICANT = 3  # errors
+
+
+def _of_this_stage(state: TrainingState, name: str) -> np.ndarray:
+    return state.lineage(name)[state.lineage("stage") == state.stage]
+
+
+def has_stopped_gaining(state: TrainingState, least_gain: float, coupling: float) -> bool:
+    """Compares the last third of the stage with the middle third.
+
+    The variance shows a gain long after the energy's has sunk into its noise. The energy counts
+    too, since the variance rises while a state leaves an excited level.
+    """
+    energy, variance = (_of_this_stage(state, name) for name in ("energy", "variance"))
+    if len(energy) < _EVERY or np.sum(state.history["stage"] == state.stage) % _EVERY:
+        return False
+    if variance[-_EVERY:].max() < _EXACT * state.sites * coupling**2:
+        return True
+    if len(energy) < _FIRST or not least_gain:
+        return False
+    third = len(energy) // 3
+    middle, last = slice(-2 * third, -third), slice(-third, None)
+    noise = np.diff(energy[-2 * third :]).std() / np.sqrt(third)  # differences leave out the trend
+    is_falling = energy[middle].mean() - energy[last].mean() > _SIGNIFICANT * noise
+    log_variance = np.log(np.maximum(variance, 1e-300))
+    gain = 1 - np.exp(log_variance[last].mean() - log_variance[middle].mean())
+    return bool(gain < least_gain and not is_falling)
+
+
+def reached(state: TrainingState, least_steps: int = 1) -> Level:
+    """Over the last twentieth of the steps."""
+    steps = max(state.step // 20, min(state.step // 4, least_steps), 1)
+    energy, error, variance = (
+        state.lineage(name)[-steps:] for name in ("energy", "energy_error", "variance")
+    )
+    error = np.linalg.norm(error) / len(error)
+    return Level(float(energy.mean()), float(error), float(np.median(variance)))
+
+
+def spread(state: TrainingState, coupling: float) -> float:
+    """Of the local energy, for one site and in units of the coupling."""
+    return (
+        float(np.sqrt(reached(state, 5).variance / state.sites) / coupling) if state.step else 1.0
+    )

@@ -1,0 +1,69 @@
+"""What a back end may offer where a state's neighbours cost less than the state itself."""
+
+import abc
+from typing import Any
+
+from jax import Array
+
+from hpcnqs.parallel import device
+from hpcnqs.vmc.projection import Projected
+
+_CPU_ENTRIES, _GPU_ENTRIES = 2**17, 2**26  # within the cache, and within the smallest card
+
+
+def at_once(entries: int) -> int:
+    """How many things with this many entries each to work on together."""
+    return max(1, (_CPU_ENTRIES if device.on_cpu() else _GPU_ENTRIES) // entries)
+
+
+class Walk(abc.ABC):
+    """log Ψ along Markov chains, from what each chain remembers of its configuration."""
+
+    chains: int | None = None  # the most to advance together
+
+    @abc.abstractmethod
+    def begin(self, prepared: Any, spins: Array) -> Any:
+        """The memory. It is made afresh for each sweep, so round-off cannot build up."""
+
+    @abc.abstractmethod
+    def propose(
+        self, prepared: Any, memory: Any, spins: Array, proposal: Array
+    ) -> tuple[Array, Any]:
+        """log Ψ of the proposals, which swap two spins or none, and what `accept` needs of them."""
+
+    @abc.abstractmethod
+    def accept(self, memory: Any, swap: Any, is_accepted: Array) -> Any: ...
+
+
+class Neighbourhood(abc.ABC):
+    """The projected state at some samples, and at the configurations a few swaps from them."""
+
+    spins: Array
+    projected: Projected
+
+    @abc.abstractmethod
+    def ratios(self, samples: Array, targets: Array, swaps: int) -> Array:
+        """ψ(σ')/ψ(σ), where each target σ' is exactly so many swaps from its sample σ."""
+
+    @abc.abstractmethod
+    def connections_at_once(self, swaps: int) -> int:
+        """The most that `ratios` should be given."""
+
+    @abc.abstractmethod
+    def slopes(self) -> Any:
+        """What the Jacobian needs of this work, as arrays by sample."""
+
+
+class Expansion(abc.ABC):
+    samples: int  # the most that `around` should be given
+
+    @abc.abstractmethod
+    def prepare(self, prepared: Any) -> Any:
+        """What all samples share. `around` finds it as `prepared.expanded`, or else makes it."""
+
+    @abc.abstractmethod
+    def around(self, prepared: Any, spins: Array) -> Neighbourhood: ...
+
+    @abc.abstractmethod
+    def rows(self, prepared: Any, spins: Array, slopes: Any) -> Array:
+        """O as [sample, real and maybe imaginary part, parameter], for any number of samples."""
