@@ -1,6 +1,5 @@
 """Take one state through the stages."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -53,7 +52,7 @@ def run_stages(whole: Problem, session: Session, until: int) -> None:
     if state.draws == 0 and not config.sums_a_real_amplitude:
         advance(problem, state, problem.prepared(state), config.sampling.thermalise)
     for number in range(max(state.stage, state.shape), len(ends)):
-        stage, first, end = config.stages[number], ends[number] - lengths[number], ends[number]
+        first, end = ends[number] - lengths[number], ends[number]
         if state.stage < number:
             if record.is_heat and first >= until:
                 return
@@ -61,12 +60,8 @@ def run_stages(whole: Problem, session: Session, until: int) -> None:
         while state.position < min(end, until):
             if state.position > first and (state.position - first) % _RETRY_SYMMETRY == 0:
                 symmetrise(problem, session)
-            row = _step(session, Stepper(problem, state))
-            if stage.least_gain is not None and problem.comm.on_root(
-                functools.partial(
-                    has_stopped_gaining, state, stage.least_gain, config.model.coupling
-                )
-            ):
+            row = _step(session, stepper := Stepper(problem, state))
+            if _has_stopped_gaining(stepper):
                 state.spared += int(end) - state.position
             steps_left = np.clip(ends - state.position, 0, lengths)
             steps_left += 0 if config.has_heats else len(record.untried) * lengths
@@ -76,6 +71,18 @@ def run_stages(whole: Problem, session: Session, until: int) -> None:
             session.pause()
         if state.fallback and record.measurement is None and not record.is_heat:
             Guard(session, Stepper(problem, state)).end_stage()
+
+
+def _has_stopped_gaining(stepper: Stepper) -> bool:
+    config, state = stepper.problem.config, stepper.state
+    if (least_gain := config.stages[state.stage].least_gain) is None:
+        return False
+    rows = stepper.source.shard.total * stepper.wave_function.projection.rows
+    return stepper.problem.comm.on_root(
+        lambda: has_stopped_gaining(
+            state, least_gain, config.model.coupling, stepper.network.size / rows
+        )
+    )
 
 
 def _enter(whole: Problem, session: Session, number: int) -> Problem:

@@ -5,6 +5,7 @@ import numpy as np
 from hpcnqs.store.records import Level, TrainingState
 
 _EVERY, _FIRST = 10, 60  # steps of a stage between looks, and before the first full one
+_ROWS_A_PARAMETER = 12  # with fewer, a state is still being fitted, however slowly it gains
 _EXACT = 1e-7  # the variance a site of an eigenstate, in units of J²
 _SIGNIFICANT = 3  # errors
 
@@ -13,18 +14,21 @@ def _of_this_stage(state: TrainingState, name: str) -> np.ndarray:
     return state.lineage(name)[state.lineage("stage") == state.stage]
 
 
-def has_stopped_gaining(state: TrainingState, least_gain: float, coupling: float) -> bool:
+def has_stopped_gaining(
+    state: TrainingState, least_gain: float, coupling: float, parameters_a_row: float
+) -> bool:
     """Compares the last third of the stage with the middle third.
 
     The variance shows a gain long after the energy's has sunk into its noise. The energy counts
     too, since the variance rises while a state leaves an excited level.
+    `parameters_a_row` is the number of parameters over that of a step's rows of O.
     """
     energy, variance = (_of_this_stage(state, name) for name in ("energy", "variance"))
     if len(energy) < _EVERY or np.sum(state.history["stage"] == state.stage) % _EVERY:
         return False
     if variance[-_EVERY:].max() < _EXACT * state.sites * coupling**2:
         return True
-    if len(energy) < _FIRST or not least_gain:
+    if len(energy) < max(_FIRST, _ROWS_A_PARAMETER * parameters_a_row) or not least_gain:
         return False
     third = len(energy) // 3
     middle, last = slice(-2 * third, -third), slice(-third, None)

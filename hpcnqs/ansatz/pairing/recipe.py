@@ -10,7 +10,7 @@ from hpcnqs.optimisers.optimiser import Advice
 from hpcnqs.spins.sector import Sector
 
 _TERMS = 200  # determinants in the projected sum. The error falls nearly as their inverse
-_LEAST_GAIN = 0.1
+_LEAST_GAIN = 0.2
 _SEARCH_SHIFT, _SHIFT = 1e-3, 3e-5
 
 
@@ -77,6 +77,6 @@ def stages(
     return [
         {"steps": 100, "symmetry": recipe.named_symmetries(model, sector)} | search | search_shift,
         {"steps": 100, "symmetry": _symmetries(model, sector, symmetric)} | search,
-        {"steps": 1000, "symmetry": [], "least_gain": _LEAST_GAIN} | shift,
+        {"steps": max(1000, 8 * model.sites), "symmetry": [], "least_gain": _LEAST_GAIN} | shift,
         {"steps": 60, "symmetry": [], "least_gain": 0.0},
     ]
