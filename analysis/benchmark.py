@@ -28,7 +28,7 @@ def config(case: str, precision: str) -> dict[str, Any]:
     return {
         "precision": precision,
         "model": {"L": L, "J": 0.8},
-        "ansatz": {"dim": dim, "layers": layers},
+        "ansatz": {"name": "vit", "dim": dim, "layers": layers},
         "sampling": {"samples": samples},
         "optimizer": {"momentum": 0},
         "stages": [{"steps": 100, "symmetry": ["rotation", "reflection"]}],

@@ -14,6 +14,7 @@ HOMES = {
     for kind in ("model", "ansatz")
     for name, path in registry.BUILT_IN[kind].items()
 }
+MADE_OF = {"pairing-vit": ("pairing", "vit")}
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,8 @@ def test_a_name_stands_only_in_the_registry_and_its_own_file(words, name):
     home = HOMES[name]
     module = ".".join(home.relative_to(PACKAGE.parent).parts)
     for file, used in words.items():
-        if file == Path(registry.__file__) or file.with_suffix("").is_relative_to(home):
+        homes = [home, *(HOMES[whole] for whole, parts in MADE_OF.items() if name in parts)]
+        if file == Path(registry.__file__) or any(map(file.with_suffix("").is_relative_to, homes)):
             continue
         assert name not in used, file
         if name != registry.PASSED:

@@ -31,6 +31,9 @@ class Ansatz(Component):
     is_a_projection: ClassVar[bool] = False
     has_heats: ClassVar[bool] = False  # whether its priors are starts, to be tried briefly first
     word_for_a_prior: ClassVar[str] = "sign prior"
+    is_general: ClassVar[bool] = (
+        False  # held to no kind of state, so a report may pool it with such
+    )
     is_worth_a_table: ClassVar[bool] = True  # of all amplitudes, on a small lattice
 
     prior: Annotated[Literal["auto", "marshall", "dimer", "none"], Word] = "auto"

@@ -121,7 +121,7 @@ class Config(Table):
         table = self.ansatz.as_table() | keys
         ansatz = validate(type(self.ansatz), table, "stages", stage, "ansatz")
         fields = {name: getattr(self, name) for name in Config.model_fields}
-        return Config.model_construct(**fields | {"ansatz": ansatz})
+        return Config.model_construct(None, **fields | {"ansatz": ansatz})
 
     def optimizer_in(self, stage: int) -> Optimiser:
         return self.optimizer.in_stage(self.stages[: stage + 1])

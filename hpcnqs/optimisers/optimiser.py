@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 _GRAM_COPIES = 4  # the shares, the assembled matrix, its shifted copy and the Cholesky factor
 # Measured on a CPU: the amplitudes that a Jacobian row costs, and the operations for an entry of X.
 AMPLITUDES_A_ROW, _PASSES = 5, 250
+ROWS_A_PARAMETER = 12  # of O, in all steps. With fewer, a state is still being fitted
 NEIGHBOURS_A_SITE = 1.5  # in a local energy
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from hpcnqs.ansatz import Ansatz
 from hpcnqs.config import registry
 from hpcnqs.config.user_code import is_import_path
 from hpcnqs.errors import InputError
@@ -35,7 +36,6 @@ _IMPLIED = {
     "model.boundary": "periodic",
     "sector.sz": 0,
     "sector.K": "(0, 0)",
-    "ansatz.name": registry.first_name("ansatz"),
     "ansatz.parity": "all",
 }
 
@@ -164,6 +164,8 @@ def row(cells: Mapping[str, Any], fallback_name: str) -> Row:
         cells |= _momentum(name, cells.pop("sector.momentum"), L, is_square)
     if "ansatz.bias" in cells and not is_users_key("ansatz.bias", cells):
         cells["ansatz.bias"] = bool(cells["ansatz.bias"])
+    if registry.known(Ansatz, cells.get("ansatz.name")).is_general:
+        del cells["ansatz.name"]
     fingerprint = None
     if is_users_key("model.fingerprint", cells):
         fingerprint = cells.pop("model.fingerprint", None)  # it differs from size to size

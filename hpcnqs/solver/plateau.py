@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hpcnqs.optimisers.optimiser import ROWS_A_PARAMETER
 from hpcnqs.store.records import Level, TrainingState
 
 _EVERY, _FIRST = 10, 60  # steps of a stage between looks, and before the first full one
-_ROWS_A_PARAMETER = 12  # with fewer, a state is still being fitted, however slowly it gains
 _EXACT = 1e-7  # the variance a site of an eigenstate, in units of J²
 _SIGNIFICANT = 3  # errors
 
@@ -28,7 +28,7 @@ def has_stopped_gaining(
         return False
     if variance[-_EVERY:].max() < _EXACT * state.sites * coupling**2:
         return True
-    if len(energy) < max(_FIRST, _ROWS_A_PARAMETER * parameters_a_row) or not least_gain:
+    if len(energy) < max(_FIRST, ROWS_A_PARAMETER * parameters_a_row) or not least_gain:
         return False
     third = len(energy) // 3
     middle, last = slice(-2 * third, -third), slice(-third, None)

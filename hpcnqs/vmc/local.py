@@ -84,10 +84,9 @@ def local_values(
     log_psi: Array,
     operator: Operator,
 ) -> Array:
-    diagonal, *connections = operator.connections(spins)
-    return diagonal + off_diagonal(wave_function, prepared, spins, log_psi, *connections).sum(
-        axis=1
-    )
+    diagonal, elements, targets, swaps = operator.connections(spins)
+    terms = off_diagonal(wave_function, prepared, spins, log_psi, elements, targets, swaps)
+    return diagonal + terms.sum(axis=1)
 
 
 class Local(NamedTuple):

@@ -127,7 +127,7 @@ def test_local_energies_and_rows_are_those_of_the_plain_determinant(case):
 
 @pytest.mark.parametrize("swaps", [4, None])
 def test_ratios_several_swaps_away_are_those_of_the_plain_determinant(case, swaps):
-    problem, state, fast, plain = case
+    problem, state, fast, _ = case
     random, spins = np.random.default_rng(2), state.chains[:2]
     targets = np.repeat(spins[:, None], 5, axis=1)
     for sample, count in np.ndindex(2, 5):
@@ -214,5 +214,5 @@ def test_on_a_larger_lattice_a_pair_keeps_its_value_by_offset():
 
 
 def test_the_stated_parameter_count_is_the_networks(case):
-    problem, state, *_ = case
+    problem, *_ = case
     assert problem.config.parameter_count == problem.network("neel").size

@@ -164,8 +164,11 @@ class PairingNeighbourhood(Neighbourhood):
         matrices = np.arange(samples * rows * determinants, dtype=np.int32)
         places = within + f[0].size * matrices.reshape(samples, rows, 1, determinants, 1, 1)
         inverses = self.tableau.inverse.reshape(samples, 1, -1, determinants, ups, ups)
-        summed = jnp.zeros(samples * rows * f.size, f.dtype).at[places]
-        summed = summed.add(cotangents[..., None, None] * inverses.mT, mode="promise_in_bounds")
+        slopes, summed = (
+            cotangents[..., None, None] * inverses.mT,
+            jnp.zeros(samples * rows * f.size, f.dtype),
+        )
+        summed = summed.at[places].add(slopes, mode="promise_in_bounds")
         return summed.reshape(samples, rows, *f.shape)
 
     def _over_psi(self, parts: Array) -> Array:

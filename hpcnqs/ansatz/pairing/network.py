@@ -68,7 +68,7 @@ class Determinants(nn.Module):
     @nn.compact
     def __call__(self, spins: Array) -> Array:
         pairs, K = self.pairs, self.pairs.determinants
-        shapes = {"pairs": (K, int(pairs.numbers.max()) + 1)}
+        shapes: dict[str, tuple[int, ...]] = {"pairs": (K, int(pairs.numbers.max()) + 1)}
         if pairs.sz:
             shapes["orbitals"] = (K, pairs.sites, 2 * abs(pairs.sz))
         start = nn.initializers.normal(1.0)

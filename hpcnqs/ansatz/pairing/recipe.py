@@ -6,7 +6,7 @@ from hpcnqs.ansatz import recipe
 from hpcnqs.ansatz.ansatz import Tree
 from hpcnqs.ansatz.pairing import cell as cells
 from hpcnqs.models import Model
-from hpcnqs.optimisers.optimiser import Advice
+from hpcnqs.optimisers.optimiser import ROWS_A_PARAMETER, Advice
 from hpcnqs.spins.sector import Sector
 
 _TERMS = 200  # determinants in the projected sum. The error falls nearly as their inverse
@@ -40,6 +40,10 @@ def _symmetries(model: Model, sector: Sector, symmetric: bool) -> list[str]:
     return [name for name in wanted if known[name]]
 
 
+def _most_steps(model: Model) -> int:
+    return max(1000, 8 * model.sites)
+
+
 def defaults(model: Model, sector: Sector) -> Tree:
     N, lattice, space_group = model.sites, model.lattice(), model.space_group
     symmetric, momentum = has_least_spin(model, sector), space_group.reduced(sector.momentum)
@@ -48,7 +52,11 @@ def defaults(model: Model, sector: Sector) -> Tree:
     terms = len(space_group.group(momentum).with_all(tuple(maps)).terms)
     # More parameters than there are amplitudes would gain nothing.
     needed = -(-model.state_count(sector) // (terms * N * N))
-    determinants = min(-(-_TERMS // terms), needed)
+    samples = max(256, 4 * N)
+    # Nor would more than the samples can fit. A determinant has about N², or 2N² if f ≠ fᵀ.
+    rows = samples * _most_steps(model) * (2 if any(momentum) else 1)
+    fitted = rows // (ROWS_A_PARAMETER * N * N * (1 if symmetric else 2))
+    determinants = max(1, min(-(-_TERMS // terms), needed, fitted))
     # The spread of log |Ψ| grows like √N, so about half of the samples stay effective.
     power = round(2 - 2.4 / math.sqrt(max(N, 4)), 2)
     return {
@@ -58,7 +66,7 @@ def defaults(model: Model, sector: Sector) -> Tree:
             "cell": list(lattice.extent),
             "symmetric": symmetric,
         },
-        "sampling": {"samples": max(256, 4 * N), "power": power, "exact": False},
+        "sampling": {"samples": samples, "power": power, "exact": False},
         "measure": {"samples": 16384},
     }
 
@@ -77,6 +85,6 @@ def stages(
     return [
         {"steps": 100, "symmetry": recipe.named_symmetries(model, sector)} | search | search_shift,
         {"steps": 100, "symmetry": _symmetries(model, sector, symmetric)} | search,
-        {"steps": max(1000, 8 * model.sites), "symmetry": [], "least_gain": _LEAST_GAIN} | shift,
+        {"steps": _most_steps(model), "symmetry": [], "least_gain": _LEAST_GAIN} | shift,
         {"steps": 60, "symmetry": [], "least_gain": 0.0},
     ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from hpcnqs.ansatz.ansatz import Tree
 from hpcnqs.ansatz.pairing import cell as cells
+from hpcnqs.ansatz.pairing.recipe import least_cell
 from hpcnqs.lattices import Lattice
 from hpcnqs.models import Model
 from hpcnqs.spins.terms import EXCHANGE
@@ -59,29 +60,48 @@ def _numbers(config: "Config") -> np.ndarray:
     return cells.index(config.model.lattice(), tuple(ansatz.cell), ansatz.symmetric)
 
 
-def _random(
-    config: "Config", size: np.ndarray, imaginary: float, random: np.random.Generator
-) -> Tree:
-    """`size` is that of each pair, as [N, N]."""
-    ansatz: Any = config.ansatz
-    numbers, sites = _numbers(config), config.model.sites
+def _random_pairs(
+    numbers: np.ndarray, size: np.ndarray, count: int, imaginary: float, random: np.random.Generator
+) -> np.ndarray:
+    """For so many determinants. `size` is that of each pair, as [N, N]."""
     sizes = cells.parameters(size[None], numbers).real
-    pairs = sizes * _normal(random, (ansatz.determinants, sizes.size), imaginary)
-    found = {"pairs": _normalised(pairs, numbers)}
-    if unpaired := 2 * abs(config.sector.sz):
-        shape = (ansatz.determinants, sites, unpaired)
-        found["orbitals"] = _normal(random, shape, imaginary) / np.sqrt(1 + imaginary**2)
-    return found
+    return _normalised(sizes * _normal(random, (count, sizes.size), imaginary), numbers)
+
+
+def _random_orbitals(config: "Config", imaginary: float, random: np.random.Generator) -> Tree:
+    ansatz: Any = config.ansatz
+    shape = (ansatz.determinants, config.model.sites, 2 * abs(config.sector.sz))
+    orbitals = _normal(random, shape, imaginary) / np.sqrt(1 + imaginary**2)
+    return {"orbitals": orbitals} if config.sector.sz else {}
+
+
+def _noise(config: "Config") -> Tree:
+    ansatz: Any = config.ansatz
+    random = np.random.default_rng([config.seed, ansatz.determinants, *ansatz.cell])
+    size = _decay(config.model.lattice())
+    pairs = _random_pairs(_numbers(config), size, ansatz.determinants, 1, random)
+    return {"pairs": pairs} | _random_orbitals(config, 1, random)
 
 
 def fresh(config: "Config", start: str) -> Tree:
-    """`start` is one of `ansatz.starts`, followed by a number where the list repeats it."""
+    """`start` is one of `ansatz.starts`, followed by a number where the list repeats it.
+
+    It repeats with the least cell, since a larger random one would begin with domain walls.
+    """
+    ansatz: Any = config.ansatz
+    kind, model = start.partition("-")[0], config.model
     random = np.random.default_rng([config.seed, *start.encode()])
-    favoured = _favoured(config.model, start.partition("-")[0])
-    size = np.maximum(favoured, _DISFAVOURED * _decay(config.model.lattice()))
-    if not start.startswith("bonds"):
-        size = _decay(config.model.lattice()) * np.maximum(favoured, _DISFAVOURED)
-    return _random(config, size, _IMAGINARY, random)
+    favoured, decay = _favoured(model, kind), _decay(model.lattice())
+    if kind == "bonds":
+        size = np.maximum(favoured, _DISFAVOURED * decay)
+    else:
+        size = decay * np.maximum(favoured, _DISFAVOURED)
+    plain = cells.index(model.lattice(), least_cell(model, config.sector), ansatz.symmetric)
+    f = _random_pairs(plain, size, 1, _IMAGINARY, random)[:, plain]
+    pairs = np.repeat(cells.parameters(f, _numbers(config)), ansatz.determinants, axis=0)
+    if pairs.size > plain.max() + 1:
+        pairs += _DISFAVOURED * _noise(config)["pairs"]
+    return {"pairs": pairs} | _random_orbitals(config, _IMAGINARY, random)
 
 
 def grown(config: "Config", old: "Config", trained: Tree, spread: float) -> Tree:
@@ -98,8 +118,7 @@ def grown(config: "Config", old: "Config", trained: Tree, spread: float) -> Tree
     copies = np.arange(now.determinants) % before.determinants
     kept = {"pairs": cells.parameters(f, numbers)[copies]}
 
-    random = np.random.default_rng([config.seed, now.determinants, *now.cell])
-    noise = _random(config, _decay(lattice), 1, random)
+    noise = _noise(config)
     if "orbitals" in noise:
         fits = trained.get("orbitals", np.zeros(0)).shape[1:] == noise["orbitals"].shape[1:]
         kept["orbitals"] = trained["orbitals"][copies] if fits else noise["orbitals"]

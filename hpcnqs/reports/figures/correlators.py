@@ -21,7 +21,7 @@ _SMALLEST_ERROR = 1e-8  # that the logarithmic axis shows
 
 
 def _ansatz(run: StoredRun) -> type[Ansatz]:
-    return registry.known(Ansatz, run.row.physics["ansatz.name"])
+    return registry.known(Ansatz, run.summary["config"]["ansatz"]["name"])
 
 
 def _label(run: StoredRun) -> str:

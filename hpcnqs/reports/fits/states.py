@@ -34,7 +34,12 @@ class PooledState:
     @property
     def shape(self) -> tuple[Any, ...]:
         """Depths compare only between networks that are otherwise alike."""
-        return tuple(self.rows[0].method.get(f"ansatz.{key}") for key in ("patch", "dim"))
+        method = self.rows[0].method
+        return method.get("ansatz.patch"), method.get("ansatz.dim"), self.has_determinants
+
+    @property
+    def has_determinants(self) -> bool:
+        return "ansatz.determinants" in self.rows[0].method
 
     @property
     def energy(self) -> Value | None:
@@ -140,7 +145,10 @@ def _mean(values: Sequence[Value]) -> tuple[Value, float]:
 
 
 def deepest(candidates: Iterable[PooledState]) -> PooledState:
-    return min(candidates, key=lambda state: (-(state.layers or 0), state.rank()))
+    """Depth says nothing between a pairing state and another, so there the energy decides."""
+    kinds = grouped(candidates, lambda s: (s.has_determinants, s.has_determinants and not s.layers))
+    best = (min(each, key=lambda s: (-(s.layers or 0), s.rank())) for each in kinds.values())
+    return min(best, key=PooledState.rank)
 
 
 def ladder(candidates: Sequence[PooledState]) -> list[PooledState]:
