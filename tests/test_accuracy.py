@@ -9,7 +9,7 @@ import hpcnqs
 from tests import support
 
 slow = pytest.mark.slow
-CLAIMED = {4: 1e-5, 6: 5e-4}  # the README's relative errors of the ground state, by L
+CLAIMED = {4: 1e-5, 6: 2e-4}  # the README's relative errors of the ground state, by L
 QUICKSTART = support.ROOT / "hpcnqs" / "workflows" / "quickstart.toml"
 
 
@@ -33,9 +33,12 @@ def assert_4x4_energy(out, J):
     assert 0 < error < CLAIMED[4]
 
 
-def test_a_sampled_vit_converges_to_the_exact_4x4_energy(tmp_path):
-    run = default_run(tmp_path, "measure={samples=4096, observables=[]}")
-    assert (run["config"]["ansatz"]["name"], run["config"]["sampling"]["exact"]) == ("vit", False)
+@pytest.mark.parametrize(
+    ("changes", "name"), [([], "pairing"), pytest.param(["ansatz.name=vit"], "vit", marks=slow)]
+)
+def test_a_sampled_state_converges_to_the_exact_4x4_energy(tmp_path, changes, name):
+    run = default_run(tmp_path, "measure={samples=4096, observables=[]}", *changes)
+    assert (run["config"]["ansatz"]["name"], run["config"]["sampling"]["exact"]) == (name, False)
     assert_4x4_energy(tmp_path, "0.8")
     assert run["warnings"] == []
 
@@ -54,7 +57,7 @@ def test_4x4_ground_state_and_its_observables(tmp_path, J, seed):
 @slow
 def test_4x4_dimer_state_and_its_observables(tmp_path):
     run = default_run(tmp_path, "model.J=0.5")
-    assert_energy(run, -0.375, 1e-3)
+    assert_energy(run, -0.375, 1e-6)
     assert_observables(run, support.REFERENCE["0.5"])
 
 
@@ -76,7 +79,7 @@ def assert_observables(run, reference):
 @pytest.mark.parametrize("J", ["0.7", "0.8", "0.9"])
 def test_4x4_triplets(tmp_path, J, momentum):
     run = default_run(tmp_path, f"model.J={J}", "sector.sz=1", f"sector.momentum=[{momentum}]")
-    assert_energy(run, support.REFERENCE[J]["triplets"][momentum] / 16, 3e-3)
+    assert_energy(run, support.REFERENCE[J]["triplets"][momentum] / 16, 3 * CLAIMED[4])
     assert run["results"]["total_spin_squared"]["mean"] == pytest.approx(2, abs=0.05)
 
 
@@ -84,13 +87,15 @@ def test_4x4_triplets(tmp_path, J, momentum):
 @pytest.mark.parametrize(
     ("changes", "exact", "tolerance"),
     [
-        (["model={name='heisenberg', L=4}"], -0.7017802, 1e-3),
-        (["model={name='j1-j2', L=4, J2=0.5}"], -0.52862021, 1e-3),
-        (["model.L=6", "model.J=0.55"], -0.375, 1e-3),
+        (["model={name='heisenberg', L=4}"], -0.7017802, 3e-5),
+        (["model={name='j1-j2', L=4, J2=0.5}"], -0.52862021, 3e-5),
+        (["model={name='j1-j2', L=6, J2=0.5}"], -0.50380965, 5e-4),
+        *((["model.L=6", f"model.J={J}"], -0.375, 1e-6) for J in (0.55, 0.66)),
+        (["model.L=6", "ansatz.name=vit"], -0.4517531, 5e-4),
         *((["model.L=6", f"seed={seed}"], -0.4517531, CLAIMED[6]) for seed in range(3)),
-        (["model.L=6", "sector.sz=1"], -0.444040, 5e-3),
-        (["model.L=6", "sector.sz=1", "sector.momentum=[0,1]"], -0.435033, 1e-2),
-        (["model.L=6", "sector.sz=1", "sector.momentum=[1,1]"], -0.430831, 1e-2),
+        (["model.L=6", "sector.sz=1"], -0.444040, 1e-3),
+        (["model.L=6", "sector.sz=1", "sector.momentum=[0,1]"], -0.435033, 3e-3),
+        (["model.L=6", "sector.sz=1", "sector.momentum=[1,1]"], -0.430831, 3e-3),
     ],
     ids=str,
 )
@@ -100,18 +105,25 @@ def test_published_energies(tmp_path, changes, exact, tolerance):
 
 @slow
 @pytest.mark.parametrize("seed", range(4))
-def test_8x8_keeps_what_it_has_reached(tmp_path, seed):
-    run = default_run(tmp_path, "model.L=8", f"seed={seed}", "measure.observables=['total-spin']")
+def test_the_8x8_vit_keeps_what_it_has_reached(tmp_path, seed):
+    changes = "model.L=8", "ansatz.name=vit", f"seed={seed}", "measure.observables=['total-spin']"
+    run = default_run(tmp_path, *changes)
     assert run["results"]["energy_per_site"]["mean"] < -0.446
+
+
+@slow
+def test_8x8_is_below_the_papers_two_layers(tmp_path):
+    run = default_run(tmp_path, "model.L=8", "measure.observables=[]")
+    assert run["results"]["energy_per_site"]["mean"] < -0.44964
 
 
 @slow
 def test_8x8_grown_from_6x6_needs_a_fifth_of_the_steps(tmp_path):
     def energy(name, steps, *changes):
-        plain = (f"stages=[{{steps={steps}}}]", "measure.observables=[]")
+        plain = ("ansatz.name=vit", f"stages=[{{steps={steps}}}]", "measure.observables=[]")
         return default_run(tmp_path / name, *plain, *changes)["results"]["energy"]["mean"]
 
-    default_run(tmp_path / "6x6", "model.L=6", "measure.observables=[]")
+    default_run(tmp_path / "6x6", "model.L=6", "ansatz.name=vit", "measure.observables=[]")
     grown = energy("grown", 50, "model.L=8", f"start.run={tmp_path / '6x6'}")
     assert grown <= energy("fresh", 250, "model.L=8")
 

@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from hpcnqs.ansatz import Ansatz
 from hpcnqs.calculation import checks, compare
 from hpcnqs.calculation.assemble import assemble
 from hpcnqs.calculation.config import Config
 from hpcnqs.calculation.growth import check_growth
 from hpcnqs.calculation.resolve import model_of, resolve
+from hpcnqs.config import registry
 from hpcnqs.config.read import Request, assign
+from hpcnqs.config.table import keys_of
 from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import InputError
 from hpcnqs.store.folder import Folder
@@ -67,6 +70,10 @@ def grown(request: Request, old: Config) -> Plan:
     """For a run that grows from one with the effective config `old`."""
     is_same_lattice = model_of(request).lattice() == old.model.lattice()
     keys = old.ansatz.inherited_keys(is_same_lattice)
+    table = request.given.get("ansatz")
+    if isinstance(table, dict) and "name" in table:  # if it is another, only the keys that it has
+        _, named = registry.find(Ansatz, table["name"], request.code, "ansatz.name")
+        keys = {key: value for key, value in keys.items() if key in keys_of(named)}
     inherited = {f"ansatz.{key}": value for key, value in keys.items()}
     config = _effective(request, inherited)
     if config.ansatz.name == old.ansatz.name and not request.chosen:

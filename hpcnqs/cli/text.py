@@ -42,7 +42,7 @@ def _most_steps(summary: Mapping[str, Any]) -> str:
 def _network(summary: Mapping[str, Any]) -> str:
     name = summary["config"]["ansatz"]["name"]
     prior = registry.known(Ansatz, name).word_for_a_prior
-    return f"{name}, {summary['parameters']:,} parameters, {summary['prior']} {prior}"
+    return f"{name}, {summary['parameters']:,} parameters, {prior} {summary['prior']}"
 
 
 def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> str:

@@ -77,7 +77,8 @@ def _diagonalise(
     else:
         order = model.sites if order is None else order
         if isinstance(space, SzSpace):
-            floor = floors.at_fixed_sz(model, sector, order, config.priors())
+            priors = model.priors(sector) if config.ansatz.has_heats else config.priors()
+            floor = floors.at_fixed_sz(model, sector, order, priors)
         else:
             floor = floors.of_pauli(model, sector, order, parity, tree)
             facts["weight"] = orders.weights(space, floor.psi)

@@ -20,6 +20,8 @@ from hpcnqs.vmc import stats
 from hpcnqs.vmc.characters import real_weight, sector_weights
 
 _CARRIED = 0.6  # the least weight of a sector that counts as the state's own
+_CONTESTED = 0.1  # the weight from which a second character may belong to the lower level
+SECOND_CHARACTER = ", second "  # joins a start's name to a generator's label
 _REAL = 0.9  # and of the real part, since a real wave function changes its signs slowly
 _SAMPLES, _MAX_ROUNDS, _BINS = 2048, 32, 32
 
@@ -70,7 +72,14 @@ def _space_group(problem: Problem, session: Session) -> None:
             _leave_out(session, label, "it has no character beside those already chosen")
             continue
         weights = weigh(group, [group.adding(generator, turn) for turn in options])
-        best = int(np.argmax([weight.mean for weight in weights]))
+        best, *others = np.argsort([-weight.mean for weight in weights], kind="stable")
+        if is_a_projection and others:
+            # Conjugate characters of a real state are one level.
+            is_twin = group.has_real_characters and (options[best] + options[others[0]]) % 1 == 0
+            if state.prior.endswith(SECOND_CHARACTER + label):
+                best = others[0]
+            elif weights[others[0]].mean > _CONTESTED and not is_twin:
+                state.contested.append(label)
         (weight, error), name = weights[best], character_name(options[best])
         if fixed:
             if not abs(weight) + error > 100 * np.finfo(config.precision).eps:

@@ -48,6 +48,7 @@ class TrainingState:
     draws: int = 0  # random keys used so far
     characters: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # generator: why
+    contested: list[str] = field(default_factory=list)  # generators with a strong second character
     history: dict[str, np.ndarray] = field(
         default_factory=lambda: {k: np.zeros(0) for k in HISTORY}
     )

@@ -21,6 +21,11 @@ def as_on(monkeypatch, kind, gigabytes=1):
     [
         ({"model.L": 6, "sampling.samples": 70}, {"rotation": "1"}),
         ({"sampling.exact": True, "sector.sz": 4}, {}),
+        pytest.param(
+            {"model.L": 6, "ansatz.name": "pairing-vit"},
+            {"translation-x": "1", "rotation": "1"},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_step_on_a_gpu_equals_one_on_a_cpu(monkeypatch, changes, characters):
@@ -35,9 +40,10 @@ def test_a_step_on_a_gpu_equals_one_on_a_cpu(monkeypatch, changes, characters):
     np.testing.assert_allclose(*(state.optimiser["phi"] for state in states), rtol=0, atol=1e-8)
 
 
-def test_the_step_lowers_for_cuda_with_no_call_to_the_host_and_no_tf32(monkeypatch):
+@pytest.mark.parametrize("name", ["vit", "pairing-vit"])
+def test_the_step_lowers_for_cuda_with_no_call_to_the_host_and_no_tf32(monkeypatch, name):
     as_on(monkeypatch, "gpu")
-    changes = {"model.L": 6, "precision": "float32"}
+    changes = {"model.L": 6, "precision": "float32", "ansatz.name": name}
     problem, state = support.problem_and_state(changes, {"rotation": "1"})
     stepper = Stepper(problem, state)
     theta = stepper.network.flatten(state.parameters)

@@ -1,0 +1,170 @@
+"""When a stage ends, which start is kept, and what the default recipe is. Nothing is trained."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpcnqs import InputError
+from hpcnqs.calculation import cost
+from hpcnqs.solver import trials
+from hpcnqs.solver.plateau import has_stopped_gaining
+from hpcnqs.store.records import HISTORY, Record, TrainingState
+from tests import support
+
+
+def default(L=6, **tables):
+    return support.config(source={"model": {"L": L, "J": 0.8}} | tables)
+
+
+def state_with(energy, variance, prior="neel"):
+    steps = len(energy)
+    history = {name: np.zeros(steps) for name in HISTORY}
+    history |= {"energy": energy, "variance": variance, "energy_error": np.full(steps, 1e-3)}
+    return TrainingState(prior, {}, np.ones((2, 36)), step=steps, stage=0, history=history)
+
+
+def last_step(energy, variance, least_gain=0.2, parameters_a_row=1):
+    for steps in range(1, len(energy) + 1):
+        state = state_with(energy[:steps], variance[:steps])
+        if has_stopped_gaining(state, least_gain, 1.0, parameters_a_row):
+            return steps
+    return None
+
+
+@given(st.integers(0, 2**16))
+def test_a_stage_goes_on_while_the_variance_or_the_energy_falls(seed):
+    random, t = np.random.default_rng(seed), np.arange(1, 201)
+    noise, scatter = 0.01 * random.normal(size=200), np.exp(0.1 * random.normal(size=200))
+    assert last_step(noise, scatter / t) is None
+    assert last_step(noise - 0.002 * t, scatter) is None
+    assert 60 <= last_step(noise, scatter) <= 100
+
+
+def test_many_parameters_delay_the_end_and_an_eigenstate_ends_at_once():
+    flat = np.ones(300)
+    assert last_step(flat, flat, parameters_a_row=20) == 240
+    assert last_step(flat, flat, least_gain=0) is None
+    assert last_step(flat, 1e-9 * flat, least_gain=0, parameters_a_row=20) == 10
+
+
+def compete(monkeypatch, config, heats, ends, contested=False):
+    """The starts that get the whole recipe and the one that is kept, if training went like this."""
+    whole_recipes = []
+
+    def run_stages(problem, session, until):
+        prior = session.record.state.prior
+        energy, variance = heats[prior]
+        if until == config.steps:
+            if session.record.state.step == until:
+                return
+            whole_recipes.append(prior)
+            energy = ends.get(prior, energy)
+        state = state_with(np.full(until, energy), np.full(until, variance), prior)
+        state.characters = {"reflection": "-1" if "second" in prior else "1"}
+        state.contested = ["reflection"] * contested
+        session.record.state = state
+
+    def fresh_state(problem, prior):
+        return state_with(np.zeros(0), np.zeros(0), prior)
+
+    monkeypatch.setattr(trials, "run_stages", run_stages)
+    monkeypatch.setattr(trials, "fresh_state", fresh_state)
+    first, *others = config.priors()
+    record = Record({}, [], {}, 0, fresh_state(None, first), untried=others, is_heat=True)
+    trials.optimise(SimpleNamespace(config=config), SimpleNamespace(record=record, note=print))
+    assert record.best is record.leader is None
+    return whole_recipes, record.state.prior
+
+
+@pytest.mark.parametrize(
+    ("end", "trained", "kept"), [(-13.52, ["neel"], "neel"), (-13.48, ["neel", "bonds"], "bonds")]
+)
+def test_near_a_crossing_the_lower_end_is_kept_whichever_led(monkeypatch, end, trained, kept):
+    """The dimer state is exact after its heat, when the other is still far above its level."""
+    heats = {
+        "neel": (-13.45, 0.3),
+        "neel-2": (-13.4, 0.3),
+        "stripes": (-13, 1),
+        "bonds": (-13.5, 0),
+    }
+    assert compete(monkeypatch, default(), heats, {"neel": end}) == (trained, kept)
+
+
+def test_a_contested_character_is_trained_with_both_values(monkeypatch):
+    """The lower level has the larger variance, and so the worse heat."""
+    second = "neel, second reflection"
+    heats = {"neel": (-13.49, 0.15), second: (-13.41, 0.4), "bonds": (-13.0, 0)}
+    ends = {"neel": -13.55, second: -13.58}
+    config = default(ansatz={"starts": ["neel", "bonds"]})
+    assert compete(monkeypatch, config, heats, ends, contested=True) == (["neel", second], second)
+
+
+@pytest.mark.parametrize(
+    ("tables", "name"),
+    [
+        ({}, "pairing"),
+        ({"model": {"name": "j1-j2", "L": 8, "J2": 0.5}}, "pairing"),
+        ({"ansatz": {"determinants": 2}}, "pairing"),
+        ({"ansatz": {"layers": 2}}, "vit"),
+        ({"ansatz": {"prior": "marshall"}}, "vit"),
+        ({"measure": {"hidden": 10}}, "vit"),
+        ({"model": {"name": "ising", "L": 6, "h": 1.0}}, "vit"),
+    ],
+    ids=str,
+)
+def test_the_default_is_the_pairing_state_unless_the_config_needs_the_vit(tables, name):
+    assert default(**tables).ansatz.name == name
+
+
+@pytest.mark.parametrize(
+    ("sector", "symmetric"),
+    [({}, True), ({"sz": 1, "momentum": [0, 1]}, True), ({"momentum": [0, 1]}, False)],
+    ids=str,
+)
+def test_the_total_spin_is_fixed_only_where_the_lowest_level_has_it(sector, symmetric):
+    config = default(sector=sector)
+    assert config.ansatz.symmetric == symmetric
+    assert ("spin-flip" in config.generators()) != symmetric
+
+
+def test_the_recipe_follows_the_scale_of_the_couplings():
+    one, ten = (default(model={"name": "heisenberg", "L": 6, "J": J}) for J in (1.0, 10.0))
+    assert one.optimizer.rate.start == pytest.approx(10 * ten.optimizer.rate.start)
+    assert (one.ansatz, one.stages) == (ten.ansatz, ten.stages)
+
+
+def test_the_rate_falls_only_in_the_last_stage():
+    config = default()
+    rate, last = config.optimizer.rate, config.stages[-1].steps
+    assert rate.at(0) == pytest.approx(rate.at(config.steps - last))
+    assert rate.at(config.steps) == pytest.approx(rate.end)
+    assert rate.at(config.steps - last // 2) == pytest.approx((rate.start + rate.end) / 2)
+
+
+@pytest.mark.parametrize("ansatz", [{}, {"name": "pairing-vit", "layers": 8, "dim": 72}], ids=str)
+def test_l_18_fits_one_card_of_40_gb(ansatz):
+    assert cost.memory(default(18, ansatz=ansatz), ranks=1).total < 30e9
+
+
+@pytest.mark.parametrize(
+    ("tables", "cause"),
+    [
+        ({"ansatz": {"cell": 4}}, "ansatz.cell.*2, 6 along x"),
+        ({"ansatz": {"cell": 2}, "sector": {"momentum": [0, 1]}}, "ansatz.cell.* 6 along y"),
+        ({"ansatz": {"starts": ["nel"]}}, "ansatz.starts.0.*neel"),
+        ({"ansatz": {"name": "pairing", "prior": "marshall"}}, "ansatz.prior"),
+        ({"ansatz": {"name": "pairing"}, "model": {"name": "ising", "L": 4, "h": 1.0}}, "Sz"),
+        ({"stages": [{"steps": 1, "ansatz": {"cell": 2}}]}, "stages.0.ansatz: the last stage"),
+        ({"stages": [{"steps": 1, "ansatz": {"cel": 2}}, {"steps": 1}]}, "ansatz.cel.*cell"),
+        ({"stages": [{"steps": 1, "ansatz": {"cell": 3}}, {"steps": 1}]}, "stages.0.ansatz.cell"),
+        ({"stages": [{"steps": 1, "ansatz": {"determinants": 9}}, {"steps": 1}]}, "cannot grow"),
+        ({"stages": [{"steps": 1, "least_gain": 2}]}, "stages.0.least_gain"),
+    ],
+    ids=str,
+)
+def test_bad_input_names_its_cause(tables, cause):
+    with pytest.raises(InputError, match=cause):
+        default(**tables)
