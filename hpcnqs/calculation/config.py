@@ -1,5 +1,6 @@
 """The effective config: every table, with nothing left to a default."""
 
+import itertools
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -113,6 +114,13 @@ class Config(Table):
         """What each start is given to show itself."""
         plain = sum(stage.steps for stage in self.stages[: self.first_whole_stage])
         return plain or min(self.steps, _HEAT_STEPS)
+
+    @property
+    def heats_are_projected(self) -> bool:
+        """Whether a heat gets far enough to choose all characters."""
+        starts = itertools.accumulate((stage.steps for stage in self.stages[:-1]), initial=0)
+        last = sum(first < self.heat_steps for first in starts) - 1
+        return self.generators(max(last, 0)) == self.generators()
 
     def in_stage(self, stage: int | None) -> "Config":
         """With that stage's ansatz."""

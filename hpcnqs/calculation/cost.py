@@ -9,20 +9,21 @@ from hpcnqs.optimisers.cost import BASE_BYTES, MemoryNeed, Work
 from hpcnqs.optimisers.optimiser import NEIGHBOURS_A_SITE
 
 
-def memory(config: Config, ranks: int) -> MemoryNeed:
+def memory(config: Config, ranks: int, cores: int = 0) -> MemoryNeed:
+    """Each of a rank's CPU cores works on a sample of its own. A GPU has 0 cores."""
     need = config.optimizer.memory(config, config.parameter_count, ranks)
-    return replace(need, scratch=config.ansatz.scratch_bytes(config))
+    return replace(need, scratch=max(cores, 1) * config.ansatz.scratch_bytes(config))
 
 
-def check_memory(config: Config, ranks: int, available: int) -> None:
-    need = memory(config, ranks)
+def check_memory(config: Config, ranks: int, available: int, cores: int = 0) -> None:
+    need = memory(config, ranks, cores)
     if need.total <= available:
         return
     shortfall = (
         f"this run needs about {need.total / 1e9:,.1f} GB of memory a rank, and a rank has "
         f"{available / 1e9:,.1f} GB."
     )
-    smaller = "make the network smaller, as with ansatz.dim"
+    smaller = f"make the network smaller, as with ansatz.{config.ansatz.key_for_its_size}"
     if not need.gram:
         raise InputError(f"{shortfall} Set sampling.exact = false, or {smaller}.")
     fewer = "set sampling.exact = false" if config.sampling.exact else "lower sampling.samples"
@@ -50,7 +51,7 @@ def measurement(config: Config, ranks: int) -> Work:
 
 
 def steps_by_stage(config: Config) -> list[int]:
-    """The most that a run takes in each, over all its priors or starts."""
+    """Of all priors, or of all heats and one start. A stage that may end early counts in full."""
     lengths, tried = [stage.steps for stage in config.stages], len(config.priors())
     if not config.has_heats:
         return [tried * steps for steps in lengths]

@@ -114,8 +114,8 @@ def _stages(stages: Any) -> list[Stage]:
 
 
 def _hold(stages: list[Stage]) -> int:
-    """The rate falls only after the last stage that ends when it has stopped gaining."""
-    last = max((n for n, stage in enumerate(stages) if stage.least_gain), default=-1)
+    """The rate falls only after the stages that end when they have stopped gaining."""
+    last = max((n for n, stage in enumerate(stages[:-1]) if stage.least_gain), default=-1)
     return sum(stage.steps for stage in stages[: last + 1])
 
 

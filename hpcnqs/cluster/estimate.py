@@ -21,8 +21,12 @@ METHOD = (
 )
 
 
+def _cores(resources: Resources) -> int:
+    return 0 if resources.gpus_per_node else resources.cpus_per_task
+
+
 def seconds(config: Config, work: Work, resources: Resources) -> float:
-    cores = 0 if resources.gpus_per_node else resources.cpus_per_task
+    cores = _cores(resources)
     gflops = resources.gflops or _CORE_GFLOPS * cores or _GPU_GFLOPS
     computing = cost.flops(config, work, cores) / gflops
     return (computing + work.traffic / resources.link_gb_per_second) / 1e9
@@ -33,7 +37,7 @@ def check_memory(name: str, config: Config, resources: Resources) -> None:
         return
     try:
         available = round(resources.memory_gb * 1e9)
-        cost.check_memory(config, resources.ranks, available)
+        cost.check_memory(config, resources.ranks, available, _cores(resources))
     except InputError as error:
         raise InputError(f"at the sweep's point {name}:\n{error}") from None
 
@@ -60,7 +64,7 @@ def _run(task: Task, config: Config, resources: Resources) -> dict[str, Any]:
         "after": task.after,
         "parameters": config.parameter_count,
         "ranks": ranks,
-        "memory_bytes": cost.memory(config, ranks).total,
+        "memory_bytes": cost.memory(config, ranks, _cores(resources)).total,
         "hours": hours,
         "gpu_hours": hours * gpus,
         "core_hours": hours * ranks * resources.cpus_per_task,

@@ -121,6 +121,8 @@ class NetKetModel(Model):
                 f"{period[0]} sites, and this operator is not. Number the sites x*L + y, or choose "
                 "another network"
             )
+        if config.ansatz.is_a_projection and not operator.is_real():
+            raise InputError(f"ansatz.name: {config.ansatz.name} is real, and this operator is not")
         broken = [name for name, g in config.generators().items() if not operator.commutes_with(g)]
         if config.conjugates() and not operator.is_real():
             broken.append(CONJUGATION)

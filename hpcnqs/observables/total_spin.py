@@ -32,6 +32,7 @@ class TotalSpin(Observable):
 
     def estimator(self, model: Model, sector: Sector, wave_function: "WaveFunction") -> Estimator:
         """From all pairs. Only then does its noise vanish on a multiplet."""
+        import jax
         import jax.numpy as jnp
 
         from hpcnqs.vmc.local import spin_products
@@ -41,8 +42,12 @@ class TotalSpin(Observable):
 
         def estimate(prepared: Any, spins: Any, log_psi: Any, uniform: Any) -> Any:
             order = jnp.argsort(spins, axis=1)
-            i, j = jnp.repeat(order[:, :downs], ups, axis=1), jnp.tile(order[:, downs:], downs)
-            opposite = spin_products(wave_function, prepared, spins, log_psi, i, j).sum(axis=1)
+
+            def with_the_up_spins(i: Any) -> Any:
+                pairs = i[:, None], order[:, downs:]
+                return spin_products(wave_function, prepared, spins, log_psi, *pairs).sum(axis=1)
+
+            opposite = jax.lax.map(with_the_up_spins, order[:, :downs].T).sum(axis=0)
             return 0.75 * model.sites + 2 * (parallel_pairs / 4 + opposite[:, None])
 
         return estimate
@@ -68,9 +73,7 @@ class TotalSpin(Observable):
         measured = results["total_spin_squared"]
         if measured["mean"] is None or not model.is_isotropic_antiferromagnet:
             return []
-        # At Sz = 0, a momentum or a character may well select a triplet or more.
-        is_lowest = sector.is_ground_state or sector.sz
-        S = abs(sector.sz) + np.arange(1 if is_lowest else 4)
+        S = abs(sector.sz) + np.arange(1 if sector.has_least_spin else 4)
         expected = min(S * (S + 1), key=lambda value: abs(value - measured["mean"]))
         if abs(measured["mean"] - expected) > _TOLERANCE + 3 * measured["error"]:
             return [f"S² is {measured['mean']:.2f}, far from this sector's {expected}"]

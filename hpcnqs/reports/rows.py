@@ -153,6 +153,8 @@ def row(cells: Mapping[str, Any], fallback_name: str) -> Row:
     cells = {key: value for key, value in cells.items() if value not in (None, "")}
     cells = {key: value for key, value in cells.items() if value == value}
     name = str(cells.get("path", fallback_name))
+    if cells.get("ansatz.layers") == 0 and "ansatz.determinants" in cells:
+        del cells["ansatz.layers"]  # the pairing state alone
     _check(name, cells)
     cells |= {key: int(cells[key]) for key in COUNTS & cells.keys() if _is_whole(cells[key])}
     L, sites, is_square = _size(cells)

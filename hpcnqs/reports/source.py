@@ -24,6 +24,10 @@ class StoredRun:
     summary: dict[str, Any]
     folder: Folder
 
+    @property
+    def has_history(self) -> bool:
+        return self.summary["last_energy_per_site"] is not None
+
 
 @dataclass
 class Source:
@@ -67,7 +71,7 @@ def _runs(campaign: Campaign, summaries: dict[str, dict[str, Any]]) -> Source:
             source.cells[label] = collect.columns(label, summary)
         else:
             source.unfinished[label] = collect.why_missing(summary)
-        if summary.get("saved_step") or summary["results"]:
+        if summary.get("last_energy_per_site") is not None or summary["results"]:
             described = row(collect.columns(label, summary), label)
             source.stored.append(StoredRun(described, summary, campaign.folder(name)))
     return source

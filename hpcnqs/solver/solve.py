@@ -6,6 +6,7 @@ from typing import Any
 from hpcnqs.calculation import cost
 from hpcnqs.calculation.assemble import assemble
 from hpcnqs.calculation.compare import current
+from hpcnqs.calculation.config import Config
 from hpcnqs.calculation.planning import Plan, is_complete, sources
 from hpcnqs.config.user_code import UserCode
 from hpcnqs.correlators import floors
@@ -20,6 +21,7 @@ from hpcnqs.solver.measure import measure, outdated
 from hpcnqs.solver.optimise import fresh_state
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.representations import representations
+from hpcnqs.solver.symmetrise import SECOND_CHARACTER
 from hpcnqs.solver.trials import optimise
 from hpcnqs.store.records import Measurement, Outcome, Record, TrainingState
 
@@ -37,7 +39,7 @@ def checked_problem(
 
     def check() -> None:
         if stepping:  # measuring needs no Jacobian
-            cost.check_memory(config, comm.size, available)
+            cost.check_memory(config, comm.size, available, machine.cores(comm))
         _ = problem.variables, problem.hamiltonian, problem.observables, problem.sign_rule
 
     comm.agree(check)
@@ -59,14 +61,15 @@ class Solve:
         self.planned, self.code, self.is_resumed = planned, code, stored is not None
         self.problem = checked_problem(planned, comm, operators, stepping=not is_trained)
         self.every_seconds = config.checkpoint.every_seconds
-        if earlier := stored or planned.source:
-            comm.agree(lambda: self._of(earlier, stored is not None).check_network(earlier))
+        if stored:
+            comm.agree(lambda: self.problem.in_stage(stored.state.shape).check_network(stored))
+        elif source := planned.source:
+            comm.agree(lambda: Problem(self._config_of(source), comm).check_network(source))
         if stored and stored.measurement:
             comm.agree(lambda: self._check_operators(stored))
 
-    def _of(self, record: Record, is_own: bool = True) -> Problem:
-        """With the ansatz that the record's parameters are of."""
-        return self.problem.in_stage(record.state.shape if is_own else -1)
+    def _config_of(self, source: Record) -> Config:
+        return assemble(current(source.config, self.code), self.code)
 
     def _check_operators(self, stored: Record) -> None:
         assert stored.measurement is not None
@@ -113,10 +116,11 @@ class Solve:
         return record
 
     def _grown(self, source: Record) -> TrainingState:
-        config, old = self.problem.config, assemble(current(source.config, self.code), self.code)
+        config, old = self.problem.config, self._config_of(source)
         stage = 0 if config.ansatz.retraces_stages(config, old) else config.first_whole_stage
         parameters = self.problem.in_stage(stage).grown(old, source.state)
-        return fresh_state(self.problem, source.state.prior, parameters, stage)
+        prior = source.state.prior.partition(SECOND_CHARACTER)[0]
+        return fresh_state(self.problem, prior, parameters, stage)
 
     def _resumed(self, stored: Record) -> Record:
         config = self.planned.config.as_dict()
@@ -131,8 +135,8 @@ class Solve:
 
     def before_saving(self, record: Record) -> None:
         if self.problem.has_users_code:
-            spins = record.state.chains[:8]
-            record.probe = {"spins": spins, "log_psi": self._of(record).probe(record.state, spins)}
+            problem, spins = self.problem.in_stage(record.state.shape), record.state.chains[:8]
+            record.probe = {"spins": spins, "log_psi": problem.probe(record.state, spins)}
 
     def run(self, session: Session) -> Outcome:
         problem, record = self.problem, session.record

@@ -27,12 +27,12 @@ def optimise(problem: Problem, session: Session) -> None:
         run_stages(problem, session, config.heat_steps if record.is_heat else config.steps)
         if _is_decided(record):
             return
-        _judge(config, record)
+        _judge(config, session)
         _go_on(problem, session)
 
 
 def _is_decided(record: Record) -> bool:
-    if record.untried or record.best or record.is_heat:
+    if record.untried or record.best or record.is_heat or _seconds(record, record.state):
         return False
     # The state that led the heats has yet to be set against them.
     return not (record.trials and _heats(record) == record.trials)
@@ -42,17 +42,24 @@ def _heats(record: Record) -> list[Trial]:
     return [trial for trial in record.trials if "heat" in trial]
 
 
+def _seconds(record: Record, state: TrainingState | None) -> list[str]:
+    """The starts that have yet to try the other value of the state's contested characters."""
+    if state is None or SECOND_CHARACTER in state.prior:
+        return []
+    known = [*record.untried, *(trial["prior"] for trial in record.trials)]
+    named = (state.prior + SECOND_CHARACTER + label for label in state.contested)
+    return [prior for prior in named if prior not in known]
+
+
 def _hope(config: Config, trial: Trial, gain: float = _LIKELY) -> float:
     """The energy that the whole recipe may bring a heat to."""
     return trial["heat"]["energy"] - gain * trial["heat"]["variance"] / config.model.coupling
 
 
-def _energy(state: TrainingState) -> float:
-    return reached(state).energy
-
-
-def _judge(config: Config, record: Record) -> None:
-    state, level = record.state, reached(record.state, _JUDGED if record.is_heat else 1)
+def _judge(config: Config, session: Session) -> None:
+    """By rank 0's figures, since unlike hardware may round differently."""
+    record, state, on_root = session.record, session.record.state, session.comm.on_root
+    level = on_root(lambda: reached(state, _JUDGED if record.is_heat else 1))
     trial: Trial = {"prior": state.prior, "grown": state.grown}
     trial["energy_per_site"] = level.energy / state.sites
     if config.has_heats:
@@ -61,21 +68,21 @@ def _judge(config: Config, record: Record) -> None:
         trial["heat"] = vars(level)
         if all(_hope(config, trial) < _hope(config, other) for other in _heats(record)):
             record.leader = state
-    else:
-        record.best = min(filter(None, [record.best, state]), key=_energy)
+    elif on_root(lambda: record.best is None or level.energy < reached(record.best).energy):
+        record.best = state
+        record.untried += _seconds(record, state)
     record.trials.append(trial)
 
 
 def _go_on(problem: Problem, session: Session) -> None:
     record, config = session.record, problem.config
     had_a_heat = {trial["prior"] for trial in _heats(record)}
-    if not record.untried and (leader := record.leader) and SECOND_CHARACTER not in leader.prior:
-        seconds = (leader.prior + SECOND_CHARACTER + label for label in leader.contested)
-        record.untried = [prior for prior in seconds if prior not in had_a_heat]
+    record.untried = record.untried or _seconds(record, record.leader)
     if record.untried:
         prior = record.untried.pop(0)
-        record.is_heat = config.has_heats and prior not in had_a_heat
-    elif promising := _most_promising(config, record):
+        is_telling = SECOND_CHARACTER not in prior or config.heats_are_projected
+        record.is_heat = config.has_heats and is_telling and prior not in had_a_heat
+    elif promising := session.comm.on_root(lambda: _most_promising(config, record)):
         prior, record.is_heat = promising["prior"], False
     else:
         return _keep_the_best(config, session)

@@ -75,7 +75,7 @@ def warnings(
             found.append("too few samples for an error bar; raise measure.samples")
     if results["energy"]["mean"] is None:  # one bin holds all the weight
         return found
-    found += _convergence(state, results["energy"])
+    found += _cut_short(config, state) or _convergence(state, results["energy"])
     energy, lowest = results["energy"], results.get("floor") or results.get("ground_energy")
     if lowest and energy["mean"] + 4.5 * energy["error"] < lowest["mean"] * (1 + _ROUND_OFF):
         found.append(f"the energy is below its exact bound of {lowest['mean']:.6f}")
@@ -83,6 +83,21 @@ def warnings(
     for observable in config.measure.observables:
         found += observable.doubts(config.model, config.sector, results)
     return found + config.model.doubts(config.sector, results)
+
+
+def _cut_short(config: Config, state: TrainingState) -> list[str]:
+    """A short last stage at a low rate would hide that the one before it was still gaining."""
+    stages = state.history["stage"]
+    for number, stage in enumerate(config.stages[:-1]):
+        is_capped = (
+            stage.least_gain and not stage.ansatz and np.sum(stages == number) == stage.steps
+        )
+        if is_capped and 3 * np.sum(stages > number) < stage.steps:
+            return [
+                f"stage {number + 1} was still gaining after all its {stage.steps} steps; "
+                f"raise the last stage's steps to {stage.steps} and run again"
+            ]
+    return []
 
 
 def _convergence(state: TrainingState, final: Mapping[str, Any]) -> list[str]:

@@ -28,3 +28,11 @@ class Sector(Table):
     @property
     def is_ground_state(self) -> bool:
         return not (self.sz or self.has_momentum or self.characters)
+
+    @property
+    def has_least_spin(self) -> bool:
+        """Whether an antiferromagnet's lowest level here is expected to have S = |Sz|.
+
+        A character may well select a higher multiplet, and so may a momentum at Sz = 0.
+        """
+        return not self.characters and bool(self.sz or not self.has_momentum)

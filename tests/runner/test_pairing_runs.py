@@ -98,6 +98,23 @@ def test_on_another_lattice_or_sector_the_mean_cell_goes_through_all_stages(whol
 
 
 @pytest.mark.parametrize(
+    "changes",
+    [{"model.L": 6, "sector.momentum": [0, 1]}, {"sector.characters.spin-flip": -1}],
+    ids=str,
+)
+def test_growing_breaks_the_symmetries_that_the_new_sector_lacks(whole, changes):
+    stages = [{"steps": 1, "symmetry": ["spin-flip"]}]
+    problem, state = grown_state(whole[0], changes | {"stages": stages, "ansatz.determinants": 2})
+    f, lattice = (
+        state.parameters["pairs"][:, problem.module.pairs.numbers],
+        problem.config.model.lattice(),
+    )
+    moved = lattice.displaced()[2]
+    for image in (f[1], f[0].T, f[0][np.ix_(moved, moved)]):
+        assert np.linalg.norm(image - f[0]) > 0.1 * np.linalg.norm(f[0])
+
+
+@pytest.mark.parametrize(
     ("changes", "cause"),
     [({"ansatz.cell": 2}, "multiples of"), ({"ansatz": {"name": "vit"}}, "Valid choice: pairing")],
 )

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from hpcnqs import InputError
 from hpcnqs.calculation import cost
-from hpcnqs.solver import trials
+from hpcnqs.parallel.comm import Comm
+from hpcnqs.solver import trials, trust
 from hpcnqs.solver.plateau import has_stopped_gaining
 from hpcnqs.store.records import HISTORY, Record, TrainingState
 from tests import support
@@ -50,6 +51,16 @@ def test_many_parameters_delay_the_end_and_an_eigenstate_ends_at_once():
     assert last_step(flat, 1e-9 * flat, least_gain=0, parameters_a_row=20) == 10
 
 
+def test_a_stage_that_ends_at_its_most_steps_is_a_doubt_until_the_run_is_extended():
+    def doubts(*steps):
+        state = state_with(np.zeros(sum(steps)), np.ones(sum(steps)))
+        state.history["stage"] = np.repeat(range(4), steps)
+        return trust._cut_short(default(), state)
+
+    assert "stage 3 was still gaining" in doubts(100, 100, 1000, 60)[0]
+    assert doubts(100, 100, 990, 60) == doubts(100, 100, 1000, 1000) == []
+
+
 def compete(monkeypatch, config, heats, ends, contested=False):
     """The starts that get the whole recipe and the one that is kept, if training went like this."""
     whole_recipes = []
@@ -64,7 +75,9 @@ def compete(monkeypatch, config, heats, ends, contested=False):
             energy = ends.get(prior, energy)
         state = state_with(np.full(until, energy), np.full(until, variance), prior)
         state.characters = {"reflection": "-1" if "second" in prior else "1"}
-        state.contested = ["reflection"] * contested
+        state.contested = ["reflection"] * (
+            contested and (config.heats_are_projected or until == config.steps)
+        )
         session.record.state = state
 
     def fresh_state(problem, prior):
@@ -74,7 +87,9 @@ def compete(monkeypatch, config, heats, ends, contested=False):
     monkeypatch.setattr(trials, "fresh_state", fresh_state)
     first, *others = config.priors()
     record = Record({}, [], {}, 0, fresh_state(None, first), untried=others, is_heat=True)
-    trials.optimise(SimpleNamespace(config=config), SimpleNamespace(record=record, note=print))
+    trials.optimise(
+        SimpleNamespace(config=config), SimpleNamespace(record=record, note=print, comm=Comm())
+    )
     assert record.best is record.leader is None
     return whole_recipes, record.state.prior
 
@@ -93,12 +108,15 @@ def test_near_a_crossing_the_lower_end_is_kept_whichever_led(monkeypatch, end, t
     assert compete(monkeypatch, default(), heats, {"neel": end}) == (trained, kept)
 
 
-def test_a_contested_character_is_trained_with_both_values(monkeypatch):
+@pytest.mark.parametrize(
+    "own", [{}, {"stages": [{"steps": 600}, {"steps": 200, "symmetry": ["reflection"]}]}], ids=str
+)
+def test_a_contested_character_is_trained_with_both_values(monkeypatch, own):
     """The lower level has the larger variance, and so the worse heat."""
     second = "neel, second reflection"
     heats = {"neel": (-13.49, 0.15), second: (-13.41, 0.4), "bonds": (-13.0, 0)}
     ends = {"neel": -13.55, second: -13.58}
-    config = default(ansatz={"starts": ["neel", "bonds"]})
+    config = default(ansatz={"starts": ["neel", "bonds"]}, **own)
     assert compete(monkeypatch, config, heats, ends, contested=True) == (["neel", second], second)
 
 
@@ -121,13 +139,18 @@ def test_the_default_is_the_pairing_state_unless_the_config_needs_the_vit(tables
 
 @pytest.mark.parametrize(
     ("sector", "symmetric"),
-    [({}, True), ({"sz": 1, "momentum": [0, 1]}, True), ({"momentum": [0, 1]}, False)],
+    [
+        ({}, True),
+        ({"sz": 1, "momentum": [0, 1]}, True),
+        ({"momentum": [0, 1]}, False),
+        ({"sz": 1, "characters": {"rotation": 1}}, False),
+    ],
     ids=str,
 )
 def test_the_total_spin_is_fixed_only_where_the_lowest_level_has_it(sector, symmetric):
     config = default(sector=sector)
     assert config.ansatz.symmetric == symmetric
-    assert ("spin-flip" in config.generators()) != symmetric
+    assert ("spin-flip" in config.generators()) == (not symmetric and "sz" not in sector)
 
 
 def test_the_recipe_follows_the_scale_of_the_couplings():

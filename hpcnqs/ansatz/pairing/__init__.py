@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Start = Annotated[Literal["neel", "stripes", "bonds"], Word]
 # Measured on a CPU, in units of matrix products: a tableau takes 32n³, and this much an entry.
 _AN_ENTRY = 5000
-_TABLEAU_COPIES = 8  # that are alive at once
+_TABLEAU_COPIES = 4  # that are alive at once
 
 
 def _for_both_axes(value: Any) -> Any:
@@ -36,7 +36,7 @@ class Pairing(Ansatz):
     free_in_growing: ClassVar[tuple[str, ...]] = ("determinants", "cell", "symmetric", "starts")
     is_a_projection = is_general = True
     has_heats, word_for_a_prior = True, "start"
-    is_worth_a_table = False
+    is_worth_a_table, key_for_its_size = False, "cell"
 
     prior: Literal["auto"] = "auto"  # it carries its signs itself
     determinants: Count
@@ -142,7 +142,9 @@ class Pairing(Ansatz):
     # Growing
 
     def inherited_keys(self, is_same_lattice: bool) -> Tree:
-        own = {"symmetric"} if is_same_lattice else {"symmetric", "cell", "determinants"}
+        own = set() if is_same_lattice else {"cell", "determinants"}
+        if self.symmetric:  # the new sector may not allow it
+            own.add("symmetric")
         keys = super().inherited_keys(is_same_lattice)
         return {key: value for key, value in keys.items() if key not in own}
 
@@ -163,6 +165,8 @@ class Pairing(Ansatz):
         if (now, config.sector) != (before, old.sector):
             return []
         faults = []
+        if self.symmetric and not old.ansatz.symmetric:
+            faults.append("ansatz.symmetric = true. Valid choice: false")
         if self.determinants < (count := old.ansatz.determinants):
             faults.append(
                 f"ansatz.determinants = {self.determinants}. Valid choices: {count} or more"

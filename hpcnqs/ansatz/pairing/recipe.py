@@ -12,6 +12,7 @@ from hpcnqs.spins.sector import Sector
 _TERMS = 200  # determinants in the projected sum. The error falls nearly as their inverse
 _LEAST_GAIN = 0.2
 _SEARCH_SHIFT, _SHIFT = 1e-3, 3e-5
+_ANY_STAGES_SHIFT = 1e-4  # for the user's own stages, which may begin from a random state
 
 
 def least_cell(model: Model, sector: Sector) -> cells.Cell:
@@ -25,11 +26,9 @@ def least_cell(model: Model, sector: Sector) -> cells.Cell:
 def has_least_spin(model: Model, sector: Sector) -> bool:
     """Whether the sector's lowest level can be taken to have S = |Sz|.
 
-    A user's antiferromagnet may be a ferrimagnet. At Sz = 0, a momentum or a character may well
-    select a triplet.
+    A user's antiferromagnet may be a ferrimagnet.
     """
-    is_lowest = sector.is_ground_state or sector.sz != 0
-    return model.is_isotropic_antiferromagnet and not model.is_users and is_lowest
+    return model.is_isotropic_antiferromagnet and not model.is_users and sector.has_least_spin
 
 
 def _symmetries(model: Model, sector: Sector, symmetric: bool) -> list[str]:
@@ -73,7 +72,9 @@ def defaults(model: Model, sector: Sector) -> Tree:
 
 def advice(model: Model) -> Advice:
     """The rate is an imaginary time, and must stay short beside the fastest local excitation."""
-    return Advice(_SHIFT, round(0.4 / model.coupling_at_a_site, 12), decay=8, momentum=0.8)
+    return Advice(
+        _ANY_STAGES_SHIFT, round(0.4 / model.coupling_at_a_site, 12), decay=8, momentum=0.8
+    )
 
 
 def stages(

@@ -111,8 +111,8 @@ def grown(config: "Config", old: "Config", trained: Tree, spread: float) -> Tree
     before: Any = old.ansatz
     lattice, old_lattice, numbers = config.model.lattice(), old.model.lattice(), _numbers(config)
     f = trained["pairs"][:, _numbers(old)]
+    shared = math.gcd(now.cell[0], before.cell[0]), math.gcd(now.cell[1], before.cell[1])
     if lattice != old_lattice:
-        shared = math.gcd(now.cell[0], before.cell[0]), math.gcd(now.cell[1], before.cell[1])
         repeating = cells.index(old_lattice, shared, before.symmetric)
         f = cells.parameters(f, repeating)[:, repeating]
         f = cells.on_lattice(f, old_lattice, lattice, shared)
@@ -123,9 +123,13 @@ def grown(config: "Config", old: "Config", trained: Tree, spread: float) -> Tree
     if "orbitals" in noise:
         fits = trained.get("orbitals", np.zeros(0)).shape[1:] == noise["orbitals"].shape[1:]
         kept["orbitals"] = trained["orbitals"][copies] if fits else noise["orbitals"]
-    if lattice != old_lattice or kept["pairs"].size <= trained["pairs"].size:
+    is_freer = list(shared) != now.cell or before.symmetric > now.symmetric
+    if not is_freer and now.determinants <= before.determinants:
         return kept
-    share = min(_NOISE_A_SPREAD * spread, _MOST_NOISE)
+    # In another sector, the state may have no weight but what the noise gives it.
+    share = (
+        min(_NOISE_A_SPREAD * spread, _MOST_NOISE) if config.sector == old.sector else _MOST_NOISE
+    )
     sizes = {"pairs": np.sqrt((abs(f) ** 2).sum(axis=2).mean())}
     if "orbitals" in kept:
         sizes["orbitals"] = np.sqrt((abs(kept["orbitals"]) ** 2).mean())

@@ -32,7 +32,7 @@ def _label(run: StoredRun) -> str:
 
 def training_curves(study: Study) -> Plot:
     """Figs. 1, 3 and 4."""
-    runs = [run for run in study.runs() if run.summary["saved_step"]]
+    runs = [run for run in study.runs() if run.has_history]
     systems = grouped(runs, lambda run: (run.row.physics.without("ansatz"), run.row.L))
     if not systems:
         raise Missing("needs a run that has saved a step")

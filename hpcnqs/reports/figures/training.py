@@ -34,7 +34,7 @@ def standing(run: StoredRun) -> str:
 
 
 def convergence(study: Study) -> Plot:
-    runs = [run for run in study.runs() if run.summary["saved_step"]]
+    runs = [run for run in study.runs() if run.has_history]
     doubtful = canvas.spaced([run for run in runs if standing(run)], _MAX_PANELS // 2)
     rest = canvas.spaced([run for run in runs if run not in doubtful], _MAX_PANELS - len(doubtful))
     records = [(run, record(run)) for run in runs if run in doubtful + rest]
