@@ -5,6 +5,7 @@ import json
 import pytest
 
 from hpcnqs import InputError
+from hpcnqs.ansatz.pairing import Pairing
 from hpcnqs.ansatz.vit import ViT
 from hpcnqs.calculation import compare, planning
 from hpcnqs.cluster.batch import Batch
@@ -63,9 +64,19 @@ def other_network(monkeypatch):
     monkeypatch.setattr(ViT, "is_default", lambda *_: False)
 
 
+def todays_network(monkeypatch):
+    monkeypatch.undo()
+
+
 def new_key(monkeypatch):
     """One that stored configs lack, since its class leaves it unset, and the recipe now sets."""
     changing_defaults(monkeypatch, lambda tree: tree.update(start={"run": "a new default"}))
+
+
+@pytest.fixture
+def vit_by_default(monkeypatch):
+    """As under the releases of formats 1 and 2."""
+    monkeypatch.setattr(Pairing, "is_default", lambda *_: False)
 
 
 @pytest.fixture
@@ -75,7 +86,8 @@ def campaign(tmp_path):
 
 @pytest.mark.parametrize("format_1", [False, True])
 @pytest.mark.parametrize("chain", [[], ["model.J"]], ids=["apart", "chained"])
-@pytest.mark.parametrize("change", [other_values, other_network, new_key])
+@pytest.mark.parametrize("change", [other_values, other_network, todays_network, new_key])
+@pytest.mark.usefixtures("vit_by_default")
 def test_points_keep_folder_and_defaults(campaign, monkeypatch, change, chain, format_1):
     """One has finished, one was extended by its own config, one is queued, one only listed."""
     sweep = {"grid": COUPLINGS, "chain": chain}
@@ -105,6 +117,7 @@ def test_points_keep_folder_and_defaults(campaign, monkeypatch, change, chain, f
         assert planning.plan(queued.request(CODE), None).config.as_dict() == before[2].config
 
 
+@pytest.mark.usefixtures("vit_by_default")
 def test_new_points_take_todays_defaults(campaign, monkeypatch):
     planned(campaign, {"grid": {"seed": [0]}})
     other_values(monkeypatch)
@@ -112,6 +125,7 @@ def test_new_points_take_todays_defaults(campaign, monkeypatch):
     assert [task.config["sampling"]["samples"] for task in found] == [384, 100]
 
 
+@pytest.mark.usefixtures("vit_by_default")
 def test_a_key_that_the_schema_gained_keeps_the_schemas_value(campaign, monkeypatch):
     (task,) = planned(campaign, {"grid": {"seed": [0]}})
     del task.config["ansatz"]["momentum_factor"]
@@ -159,6 +173,7 @@ def test_an_edit_plans_a_point_that_has_not_begun_afresh(campaign, first, then):
     assert [t.config for t in planned(campaign, table, *then)] == [t.config for t in fresh]
 
 
+@pytest.mark.usefixtures("vit_by_default")
 def test_points_that_shared_a_folder_go_on_sharing_it(campaign, monkeypatch):
     table = {"cases": [{"sampling.samples": 384}, {}]}
     assert [task.name for task in planned(campaign, table)] == ["samples=384"]
@@ -166,6 +181,7 @@ def test_points_that_shared_a_folder_go_on_sharing_it(campaign, monkeypatch):
     assert [task.name for task in planned(campaign, table)] == ["samples=384"]
 
 
+@pytest.mark.usefixtures("vit_by_default")
 def test_a_run_given_its_own_config_back_still_knows_its_defaults(campaign, monkeypatch):
     (task,) = tasks(read(MODEL), None)
     finish(campaign, task)

@@ -79,14 +79,15 @@ def test_overrides_reach_tables_and_default_stages():
     assert (config.precision, config.momentum) == ("float64", (0, 1))
 
 
-def test_a_users_shift_holds_in_every_default_stage():
+@pytest.mark.parametrize("name", ["pairing", "vit"])
+def test_a_users_shift_holds_in_every_default_stage(name):
     def shifts(*overrides):
-        config = resolve(read({"model": {"L": 6, "J": 0.8}}, overrides))
+        config = resolve(read({"model": {"L": 6, "J": 0.8}, "ansatz": {"name": name}}, overrides))
         return [config.optimizer_in(n).shift for n in range(len(config.stages))]
 
-    first, *later = shifts()
-    assert max(later) < first
-    assert shifts("optimizer.shift=0.01") == [0.01] * 3
+    first, *_, before_last, last = shifts()
+    assert max(before_last, last) < first
+    assert shifts("optimizer.shift=0.01") == [0.01] * len(shifts())
 
 
 @settings(max_examples=400)
@@ -110,4 +111,4 @@ def test_the_defaults_fit_every_size_and_sector_and_are_a_fixed_point(half, J, s
     ("J", "priors"), [(0.55, ["dimer"]), (0.67, ["marshall", "dimer"]), (0.8, ["marshall"])]
 )
 def test_both_priors_are_tried_near_the_transition(J, priors):
-    assert resolve(read({"model": {"L": 6, "J": J}})).priors() == priors
+    assert resolve(read({"model": {"L": 6, "J": J}}, ["ansatz.name=vit"])).priors() == priors

@@ -76,7 +76,7 @@ def test_a_point_keeps_its_folder_through_later_edits(tmp_path):
         campaign.add({task.name: task.entry() for task in found})
         return [task.name for task in found]
 
-    campaign, equal = Campaign(tmp_path), {"cases": [{}, {"ansatz.layers": 2}]}
+    campaign, equal = Campaign(tmp_path), {"cases": [{}, {"ansatz.determinants": 2}]}
     assert names(equal) == names(equal) == ["base"]
     more = equal | {"grid": {"seed": [0, 1]}}
     assert (
@@ -111,7 +111,8 @@ def test_any_text_gives_distinct_plain_folder_names(values):
         ({"grid": {"seed": [0]}, "cases": [{"seed": 1}]}, "both in the grid and in a case"),
         ({"grid": {"seed": [0, 1]}, "chain": "model.L"}, "not swept"),
         ({"grid": {"seed": [0, 1]}, "chain": "seed"}, "independent"),
-        ({"grid": {"model.L": [8, 6]}, "chain": "model.L"}, "Valid choices: 8 or more"),
+        ({"grid": {"model.L": [8, 6]}, "chain": "model.L"}, "Valid choices: 8×8, or more"),
+        ({"grid": {"model.L": [8, 6], "ansatz.name": ["vit"]}, "chain": "model.L"}, "8 or more"),
         ({"grid": {"ansatz.prior": ["dimer", "none"]}, "chain": "ansatz.prior"}, "auto, dimer"),
         ({"grid": {key: list(range(1000)) for key in "abc"}}, "1,000,000,000 points.*5,000"),
     ],

@@ -113,7 +113,7 @@ def test_any_terms_give_the_spectrum_of_their_kronecker_products(strings, basis,
     if not conserves:
         assert floors.of_pauli(model, sector, 6).energy == pytest.approx(spectrum[0])
 
-    diagonal, elements, targets = H.connections(jnp.asarray(space.states))
+    diagonal, elements, targets, _ = H.connections(jnp.asarray(space.states))
     rows, columns = np.nonzero(elements)
     place = {bytes(state): n for n, state in enumerate(space.states)}
     reached = [place[bytes(state)] for state in np.asarray(targets(rows, columns))]

@@ -80,7 +80,7 @@ def test_the_dimer_product_is_an_eigenstate_at_any_size(L):
     spins = np.zeros((1, L * L), np.int8)
     spins[0, first] = np.random.default_rng(0).choice([-1, 1], len(first))
     spins[0, second] = -spins[0, first]
-    diagonal, elements, targets = H.connections(spins)
+    diagonal, elements, targets, _ = H.connections(spins)
     bonds = np.arange(len(H.bonds))
     H_psi = diagonal[0] * singlets(spins[0]) + elements[0] @ singlets(targets(0 * bonds, bonds))
     assert H_psi / singlets(spins[0]) == pytest.approx(-0.375 * L * L)

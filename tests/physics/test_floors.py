@@ -147,7 +147,7 @@ def test_every_basis_holds_the_same_ground_state(name, L, basis, rotate):
         dict(zip(map(bytes, space.states), floor.psi, strict=True)),
     )
     rows = np.argsort(-abs(floor.psi))[:5]
-    diagonal, elements, targets = H.connections(jnp.asarray(space.states[rows]))
+    diagonal, elements, targets, _ = H.connections(jnp.asarray(space.states[rows]))
     for n, row in enumerate(rows):
         reached = np.asarray(targets(np.full(elements.shape[1], n), np.arange(elements.shape[1])))
         H_psi = diagonal[n] * floor.psi[row] + np.dot(elements[n], [psi[bytes(s)] for s in reached])

@@ -1,6 +1,7 @@
 """The sampling estimators, summed over every configuration and every origin."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -38,7 +39,7 @@ def summed(wave_function, prepared, problem, spins, multiplicity, origins):
     p = multiplicity * np.exp(np.asarray(density + projected.log_weight))
     for observable in problem.observables:
         name, count = observable.key, origins[observable.key]
-        estimate = estimator(problem, observable, wave_function)
+        estimate = jax.jit(estimator(problem, observable, wave_function))
         picks = [np.full(len(spins), (k + 0.5) / count) for k in range(count)]
         values = np.mean([estimate(prepared, spins, projected.log_psi, u) for u in picks], axis=0)
         values = observable.symmetrised(values, wave_function.group)
