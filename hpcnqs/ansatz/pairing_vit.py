@@ -10,11 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from hpcnqs.ansatz.ansatz import Ansatz, Tree
-from hpcnqs.ansatz.pairing import Pairing
+from hpcnqs.ansatz.pairing import Pairing, recipe
 from hpcnqs.ansatz.vit import ViT, grow, heads_and_window
 from hpcnqs.config.table import Count, Int
 from hpcnqs.errors import InputError
 from hpcnqs.models import Model
+from hpcnqs.optimisers.optimiser import Advice
 from hpcnqs.spins.sector import Sector
 
 if TYPE_CHECKING:
@@ -22,6 +23,14 @@ if TYPE_CHECKING:
     from hpcnqs.vmc.network import FlaxBackend
 
 _VIT_KEYS = {"layers", "dim", "heads", "patch", "window"}
+# The network fits noise unless its shift is far larger than that of f. The scale of f is free, and
+# a smaller f has larger derivatives, so it feels that shift as it would its own.
+_SHIFT = 1e-2
+_SCALE_OF_F = (recipe.SHIFT / _SHIFT) ** 0.5
+
+
+def _with_smaller_f(parameters: Tree) -> Tree:
+    return {name: x if name == "factor" else _SCALE_OF_F * x for name, x in parameters.items()}
 
 
 class PairingViT(Pairing):
@@ -62,7 +71,7 @@ class PairingViT(Pairing):
             "real": {"kernel": 0 * kernel, "bias": np.sqrt(self.dim) * kernel[:, 0]},
             "imag_norm": head["imag_norm"] | {"scale": np.zeros(self.dim)},
         }
-        return parameters | {"factor": parameters["factor"] | {"head": head}}
+        return _with_smaller_f(parameters | {"factor": parameters["factor"] | {"head": head}})
 
     def representations(self, parameters: Tree) -> dict[str, np.ndarray]:
         return self._vit.representations(parameters["factor"]) if "factor" in parameters else {}
@@ -76,6 +85,14 @@ class PairingViT(Pairing):
         found = super().defaults(model, sector, given)
         network = {"layers": 2, "dim": 24} | heads_and_window(model, 24, given)
         return found | {"ansatz": found["ansatz"] | network}
+
+    def advice(self, model: Model, sector: Sector) -> Advice:
+        advice = super().advice(model, sector)
+        return advice._replace(shift=_SHIFT) if self.layers else advice
+
+    @property
+    def _shift(self) -> float:
+        return _SHIFT if self.layers else super()._shift
 
     def _plainest(self, model: Model, sector: Sector) -> Tree:
         return super()._plainest(model, sector) | {"layers": 0}
@@ -128,6 +145,8 @@ class PairingViT(Pairing):
             parameters["factor"] = grow.grow(
                 trained["factor"], windows[0], fresh["factor"], windows[1]
             )
+        elif self.layers:
+            parameters = _with_smaller_f(parameters)
         return parameters
 
     @classmethod

@@ -92,7 +92,13 @@ class Pairing(Ansatz):
 
     def stages(self, model: Model, sector: Sector, exact: bool, has_shift: bool) -> list[Tree]:
         plainest = self._plainest(model, sector)
-        return recipe.stages(model, sector, plainest, self.symmetric, has_shift)
+        return recipe.stages(
+            model, sector, plainest, self.symmetric, None if has_shift else self._shift
+        )
+
+    @property
+    def _shift(self) -> float:
+        return recipe.SHIFT
 
     def _plainest(self, model: Model, sector: Sector) -> Tree:
         """The keys of the cheapest such state."""

@@ -11,7 +11,7 @@ from hpcnqs.spins.sector import Sector
 
 _TERMS = 200  # determinants in the projected sum. The error falls nearly as their inverse
 _LEAST_GAIN = 0.2
-_SEARCH_SHIFT, _SHIFT = 1e-3, 3e-5
+_SEARCH_SHIFT, SHIFT = 1e-3, 3e-5
 _ANY_STAGES_SHIFT = 1e-4  # for the user's own stages, which may begin from a random state
 
 
@@ -78,14 +78,19 @@ def advice(model: Model) -> Advice:
 
 
 def stages(
-    model: Model, sector: Sector, plainest: Tree, symmetric: bool, has_shift: bool
+    model: Model, sector: Sector, plainest: Tree, symmetric: bool, shift: float | None
 ) -> list[Tree]:
-    """The plainest state finds the phase and the characters. Then it is enriched, and cooled."""
+    """The plainest state finds the phase and the characters. Then it is enriched, and cooled.
+
+    `shift` is that of the whole state, or None if the user's holds in every stage.
+    """
     search = {"ansatz": plainest, "least_gain": _LEAST_GAIN}
-    search_shift, shift = ({} if has_shift else {"shift": each} for each in (_SEARCH_SHIFT, _SHIFT))
+    search_shift, whole_shift = (
+        {"shift": each} if shift else {} for each in (_SEARCH_SHIFT, shift)
+    )
     return [
         {"steps": 100, "symmetry": recipe.named_symmetries(model, sector)} | search | search_shift,
         {"steps": 100, "symmetry": _symmetries(model, sector, symmetric)} | search,
-        {"steps": _most_steps(model), "symmetry": [], "least_gain": _LEAST_GAIN} | shift,
+        {"steps": _most_steps(model), "symmetry": [], "least_gain": _LEAST_GAIN} | whole_shift,
         {"steps": 60, "symmetry": [], "least_gain": 0.0},
     ]
