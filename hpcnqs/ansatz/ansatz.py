@@ -34,6 +34,7 @@ class Ansatz(Component):
     is_general: ClassVar[bool] = (
         False  # held to no kind of state, so a report may pool it with such
     )
+    calls_lapack: ClassVar[bool] = False
     key_for_its_size: ClassVar[str] = "dim"  # to name where memory is short
     is_worth_a_table: ClassVar[bool] = True  # of all amplitudes, on a small lattice
 

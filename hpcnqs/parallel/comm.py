@@ -24,6 +24,7 @@ class Comm:
     size = 1
     local_size = 1  # ranks on this node
     threads = 1  # that each rank computes on
+    pool: int | None = 1  # XLA's own threads; unknown if JAX was started before us
     library = "none"
 
     def sum(self, x: "Array") -> "Array":
@@ -131,6 +132,7 @@ def world() -> Comm:
     launch = launcher.detect()
     comm = Comm() if launch.tasks == 1 else _join(launch)
     comm.agree(lambda: launcher.claim_devices(launch))
+    comm.pool = None if launcher.has_jax_started() else launcher.xla_threads()
     cores = launcher.usable_cores()
     comm.threads = min(comm.collect(launcher.threads(cores, comm.collect(cores))))
     return comm

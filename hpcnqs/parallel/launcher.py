@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,6 +56,16 @@ def claim_devices(launch: Launch) -> None:
     if (gpu := gpu_for(launch)) is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     os.environ.setdefault("PJRT_NPROC", "1")  # our threads split the samples; XLA needs none
+
+
+def xla_threads() -> int | None:
+    asked = os.environ.get("PJRT_NPROC", "")
+    return int(asked) if asked.isdecimal() else None
+
+
+def has_jax_started() -> bool:
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    return bool(bridge and bridge.backends_are_initialized())
 
 
 def gpu_name() -> str:

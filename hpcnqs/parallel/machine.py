@@ -19,6 +19,7 @@ from hpcnqs.parallel import device, launcher
 from hpcnqs.parallel.comm import Comm, shared
 
 _PULLBACK_BYTES = 2 * 12 * 8  # of an activation: two chunks, a dozen arrays, at most float64
+_XLA_THREADS_A_CALL = 4  # the most that work on one call of a compiled function
 _LEAST_CHUNK = 16  # the widest vector instructions
 _PACKAGES = ("hpcnqs", "jax", "jaxlib", "flax", "optax", "netket", "numpy", "h5py")
 
@@ -31,6 +32,22 @@ def prepare(comm: Comm) -> None:
     if len(kinds := set(comm.collect(jax.default_backend()))) > 1:
         mixed = f"the ranks run on {' and '.join(sorted(kinds))}; start one task a GPU"
         raise shared(transient(InputError(mixed)))  # one node's GPU may be dead
+
+
+def make_room_for_lapack(comm: Comm) -> None:
+    """Call it before `prepare`.
+
+    XLA hands a program with LAPACK calls to its own threads, so with one of those ours would only
+    queue. With a few, all may end up waiting inside LAPACK for each other, for ever.
+    """
+    enough = _XLA_THREADS_A_CALL * comm.threads + 1
+    if comm.threads > 1 and comm.pool == 1 and not launcher.has_jax_started():
+        comm.pool, os.environ["PJRT_NPROC"] = enough, str(enough)
+        jax.default_backend()
+        os.environ["PJRT_NPROC"] = "1"  # for the processes that this one starts
+    is_safe = comm.pool is not None and (comm.pool == 1 or comm.pool >= enough)
+    if not all(comm.collect(is_safe)):
+        comm.threads = 1
 
 
 def cores(comm: Comm) -> int:

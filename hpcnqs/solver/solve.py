@@ -34,6 +34,8 @@ def checked_problem(
     """The problem, once it is known to fit in memory and the user's own objects to fit it."""
     config = planned.config
     comm.require_same(config=config.as_dict())
+    if config.ansatz.calls_lapack:
+        machine.make_room_for_lapack(comm)
     machine.prepare(comm)
     problem, available = Problem(config, comm, operators), machine.memory_per_rank(comm)
 

@@ -1,5 +1,6 @@
 """Whole runs of the pairing state: resuming, ranks, growing and stored files."""
 
+import json
 import shutil
 
 import numpy as np
@@ -63,6 +64,18 @@ def test_ranks_change_no_energy(tmp_path, whole, ranks, changes):
     found = hpcnqs.load(tmp_path / "ranks")
     np.testing.assert_allclose(found.history["energy"], alone.history["energy"], 0, 1e-7)
     assert found.results["energy"] == pytest.approx(alone.results["energy"], abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    "before", ["", pytest.param("import jax; jax.devices()", marks=pytest.mark.slow)]
+)
+def test_threads_do_not_wait_for_each_other_inside_lapack(before):
+    """Matrices of this size are the first that JAX shares among its threads."""
+    program = "-c", f"{before}\nfrom hpcnqs.cli.main import main\nmain()"
+    settings = support.settings("model.L=6", "sampling.samples=32", "ansatz.determinants=3")
+    arguments = "bench", TINY, "--steps", 1, "--json", *settings
+    found = support.cli(*arguments, program=program, env={"NPROC": "2"}, timeout=300)
+    assert json.loads(found.stdout)["applied"] == 1
 
 
 def grown_state(source, changes):

@@ -34,7 +34,7 @@ def _for_both_axes(value: Any) -> Any:
 
 class Pairing(Ansatz):
     free_in_growing: ClassVar[tuple[str, ...]] = ("determinants", "cell", "symmetric", "starts")
-    is_a_projection = is_general = True
+    is_a_projection = is_general = calls_lapack = True
     has_heats, word_for_a_prior = True, "start"
     is_worth_a_table, key_for_its_size = False, "cell"
 
