@@ -16,7 +16,7 @@ from hpcnqs.solver.symmetrise import SECOND_CHARACTER
 from hpcnqs.store.records import Record, TrainingState
 
 Trial = dict[str, Any]
-_SURE, _LIKELY, _POSSIBLE = 0.1, 0.25, 0.45  # gains, in units of variance/J
+_SURE, _LIKELY, _POSSIBLE = 0.1, 0.25, 0.75  # gains, in units of variance/J
 _JUDGED = 20  # steps at the end of a heat
 _SLIGHT = 1e-6  # of J in the energy a site: what two starts in one eigenstate may differ by
 

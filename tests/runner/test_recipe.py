@@ -112,9 +112,9 @@ def test_near_a_crossing_the_lower_end_is_kept_whichever_led(monkeypatch, end, t
     "own", [{}, {"stages": [{"steps": 600}, {"steps": 200, "symmetry": ["reflection"]}]}], ids=str
 )
 def test_a_contested_character_is_trained_with_both_values(monkeypatch, own):
-    """The lower level has the larger variance, and so the worse heat."""
+    """The lower level has the larger variance, and so the worse heat. So it is on 6×6."""
     second = "neel, second reflection"
-    heats = {"neel": (-13.49, 0.15), second: (-13.41, 0.4), "bonds": (-13.0, 0)}
+    heats = {"neel": (-13.461, 0.22), second: (-13.378, 0.36), "bonds": (-13.0, 0)}
     ends = {"neel": -13.55, second: -13.58}
     config = default(ansatz={"starts": ["neel", "bonds"]}, **own)
     assert compete(monkeypatch, config, heats, ends, contested=True) == (["neel", second], second)
