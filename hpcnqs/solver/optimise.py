@@ -14,7 +14,7 @@ from hpcnqs.solver.guard import Guard
 from hpcnqs.solver.plateau import has_stopped_gaining
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.stepper import Stepper, advance
-from hpcnqs.solver.symmetrise import symmetrise
+from hpcnqs.solver.symmetrise import SECOND_CHARACTER, symmetrise
 from hpcnqs.store.records import HISTORY, TrainingState
 from hpcnqs.vmc.network import Tree
 
@@ -30,7 +30,8 @@ def fresh_state(
     stage %= len(problem.config.stages)
     plain = problem.in_stage(stage)
     network = plain.network(prior)
-    theta = network.flatten(parameters or plain.initial_parameters(prior))
+    start = prior.partition(SECOND_CHARACTER)[0]
+    theta = network.flatten(parameters or plain.initial_parameters(start))
     state = TrainingState(prior, network.unflatten(theta), problem.first_chains(), shape=stage)
     state.grown = parameters is not None
     state.spared = sum(each.steps for each in problem.config.stages[:stage])

@@ -14,6 +14,13 @@ def _of_this_stage(state: TrainingState, name: str) -> np.ndarray:
     return state.lineage(name)[state.lineage("stage") == state.stage]
 
 
+def last_fall(energy: np.ndarray, span: int) -> tuple[float, float]:
+    """From the mean of the span of steps before the last to that of the last, with its error."""
+    fall = energy[-2 * span : -span].mean() - energy[-span:].mean()
+    noise = np.diff(energy[-2 * span :]).std() / np.sqrt(span)  # differences leave out the trend
+    return fall, noise
+
+
 def has_stopped_gaining(
     state: TrainingState, least_gain: float, coupling: float, parameters_a_row: float
 ) -> bool:
@@ -32,8 +39,8 @@ def has_stopped_gaining(
         return False
     third = len(energy) // 3
     middle, last = slice(-2 * third, -third), slice(-third, None)
-    noise = np.diff(energy[-2 * third :]).std() / np.sqrt(third)  # differences leave out the trend
-    is_falling = energy[middle].mean() - energy[last].mean() > _SIGNIFICANT * noise
+    fall, noise = last_fall(energy, third)
+    is_falling = fall > _SIGNIFICANT * noise
     log_variance = np.log(np.maximum(variance, 1e-300))
     gain = 1 - np.exp(log_variance[last].mean() - log_variance[middle].mean())
     return bool(gain < least_gain and not is_falling)

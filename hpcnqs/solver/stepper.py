@@ -40,9 +40,9 @@ def _source(
 
 class Stepper:
     def __init__(self, problem: Problem, state: TrainingState) -> None:
-        self.problem, self.state, self.characters = problem, state, dict(state.characters)
+        self.problem, self.state = problem, state
         self.network = problem.network(state.prior)
-        key = self.network, frozenset(self.characters.items()), len(state.chains)
+        key = self.network, frozenset(state.characters.items()), len(state.chains)
         if key not in problem.sources:
             if not problem.config.has_heats:  # no later state would use them
                 problem.sources.clear()

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpcnqs.calculation.config import Config
+from hpcnqs.solver.plateau import last_fall
 from hpcnqs.store.records import Measurement, TrainingState
 from hpcnqs.vmc import stats
 
@@ -107,8 +108,7 @@ def _convergence(state: TrainingState, final: Mapping[str, Any]) -> list[str]:
         return [f"{len(energy)} steps are too few to tell whether the energy has converged"]
     span = max(np.sum(stage == stage[-1]) // 5, _MIN_STEPS // 2)
     before, after = energy[-2 * span : -span], energy[-span:]
-    fall = before.mean() - after.mean()
-    noise = np.diff(energy[-2 * span :]).std() / np.sqrt(span)  # differences leave out the trend
+    fall, noise = last_fall(energy, span)
     if fall > max(3 * noise, _FALLING * abs(after.mean())):
         return [
             f"the energy is still falling, by {fall / abs(after.mean()):.1e} of itself over the "

@@ -15,8 +15,6 @@ from hpcnqs.vmc.network import Network, PreparedParameters, in_chunks
 from hpcnqs.vmc.projection import log_modulus
 from hpcnqs.vmc.shortcuts import Walk
 
-_KEYS = "threefry2x32"
-
 
 class _Chains(NamedTuple):
     spins: Array
@@ -76,15 +74,14 @@ class Sampler:
         self, common: tuple[PreparedParameters, Array, Array], spins: Array, indices: Array
     ) -> tuple[Array, Array, Array]:
         prepared, key, sweeps = common
-        # One key a chain, by its global index, so that the number of ranks changes no move.
-        keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
 
         def advance(some: tuple[Array, Array]) -> tuple[Array, Array, Array]:
-            return self._sweep(
-                prepared, some[0], jax.random.wrap_key_data(some[1], impl=_KEYS), sweeps
-            )
+            spins, indices = some
+            # One key a chain, by its global index, so that the number of ranks changes no move.
+            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, indices)
+            return self._sweep(prepared, spins, keys, sweeps)
 
-        chains = spins, jax.random.key_data(keys)
+        chains = spins, indices
         return in_chunks(advance, chains, self.way.chains) if self.way.chains else advance(chains)
 
     def _sweep(

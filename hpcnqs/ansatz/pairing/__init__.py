@@ -133,7 +133,7 @@ class Pairing(Ansatz):
 
     def sample_flops(self, config: "Config", terms: int, neighbours: float, rows: int) -> float:
         a_sweep = 4 * config.sampling.sweeps
-        return Pairing.amplitude_flops(self, config) * (terms + a_sweep)
+        return self.amplitude_flops(config) * (terms + a_sweep)
 
     def slowdown(self, config: "Config") -> float:
         return config.float_bytes / 4

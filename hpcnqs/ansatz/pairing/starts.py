@@ -89,7 +89,6 @@ def fresh(config: "Config", start: str) -> Tree:
     It repeats with the least cell, since a larger random one would begin with domain walls.
     """
     ansatz: Any = config.ansatz
-    start = start.partition(",")[0]  # what follows is about its characters
     kind, model = start.partition("-")[0], config.model
     random = np.random.default_rng([config.seed, *start.encode()])
     favoured, decay = _favoured(model, kind), _decay(model.lattice())
