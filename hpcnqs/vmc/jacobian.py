@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hpcnqs.parallel import device
 from hpcnqs.vmc.network import PreparedParameters
 from hpcnqs.vmc.wave_function import WaveFunction
 
@@ -32,5 +33,7 @@ def jacobian(
 
 
 def mean_row(O: Array, p: Array) -> Array:
-    """Σ p O, a row at a time, since a product would copy O to float64."""
+    """Σ p O. A product would copy O to float64, and on a CPU so would a sum."""
+    if not device.on_cpu():
+        return (p[:, None, None] * O).sum(axis=0)
     return jax.lax.fori_loop(0, len(O), lambda n, mean: mean + p[n] * O[n], jnp.zeros(O.shape[1:]))

@@ -45,7 +45,7 @@ class MarkovChains(ConfigurationSource):
         self._local = jax.jit(functools.partial(_local, wave_function, hamiltonian))
         self.mean_row = jax.jit(mean_row)
         self._weigh = jax.jit(self._weights_and_figures)
-        self.log_psi = jax.jit(lambda prepared, spins: wave_function(prepared, spins).log_psi)
+        self.log_psi = jax.jit(wave_function.log_psi)
 
     def draw(self, theta: np.ndarray, chains: Any, key: Any) -> tuple[Any, "Samples"]:
         walked = self._sampler.walk(self.prepare(theta), chains, key, self._sweeps)

@@ -65,5 +65,9 @@ class Expansion(abc.ABC):
     def around(self, prepared: Any, spins: Array) -> Neighbourhood: ...
 
     @abc.abstractmethod
+    def log_psi(self, prepared: Any, spins: Array) -> Array:
+        """Of any number of samples whose neighbours are not needed."""
+
+    @abc.abstractmethod
     def rows(self, prepared: Any, spins: Array, slopes: Any) -> Array:
         """O as [sample, real and maybe imaginary part, parameter], for any number of samples."""

@@ -29,6 +29,11 @@ class WaveFunction:
         log_network = functools.partial(self.network.log_amplitudes, prepared)
         return self.projection(log_network, spins, self.power)
 
+    def log_psi(self, prepared: PreparedParameters, spins: Array) -> Array:
+        if self.expansion is None:
+            return self(prepared, spins).log_psi
+        return self.expansion.log_psi(prepared, spins)
+
     def around(self, prepared: PreparedParameters, spins: Array) -> PreparedParameters:
         """With the neighbourhood of these samples as `near`, if the state has an expansion."""
         if self.expansion is None or (prepared.near and prepared.near.spins is spins):

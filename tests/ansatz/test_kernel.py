@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hpcnqs.ansatz.machine_code.call import Call
 from hpcnqs.ansatz.vit.backend import KernelBackend, checked_kernel, fastest
 from hpcnqs.ansatz.vit.kernel import layers
-from hpcnqs.ansatz.vit.kernel.call import Call
 from hpcnqs.ansatz.vit.kernel.transformer import Kernel
 from hpcnqs.ansatz.vit.network import Transformer
 from hpcnqs.vmc.network import Network

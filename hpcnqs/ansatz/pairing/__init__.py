@@ -1,6 +1,7 @@
 """The projected pairing state as a config class (Tahara and Imada, JPSJ 77, 114701).
 
-`network` defines it. `tableau`, `walk` and `expansion` make it fast.
+`network` defines it. `tableau`, `walk`, `terms` and `expansion` make it fast, and on a CPU
+`cpu_kernel` makes `terms` faster still.
 """
 
 from collections.abc import Collection, Mapping

@@ -5,11 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from hpcnqs.ansatz.pairing import cell as cells
+from hpcnqs.ansatz.pairing import cpu_terms
 from hpcnqs.ansatz.pairing.expansion import PairingExpansion
 from hpcnqs.ansatz.pairing.network import Determinants
+from hpcnqs.ansatz.pairing.terms import Terms
 from hpcnqs.ansatz.pairing.walk import PairingWalk
+from hpcnqs.parallel import device
+from hpcnqs.vmc import kernels
 from hpcnqs.vmc.network import FlaxBackend, PreparedParameters, in_chunks
 from hpcnqs.vmc.projection import Projection
 from hpcnqs.vmc.shortcuts import at_once
@@ -31,6 +37,13 @@ class PairingBackend(FlaxBackend):
         super().__init__(module, variables, dtype)
         self.pairs, self.factor, self.factor_period = module.pairs, factor, factor_period
         self.note = factor.note if factor else None
+        self._has_kernel = device.on_cpu() and self.dtype == np.float32
+        check = functools.partial(cpu_terms.check, self.pairs.sites, self.pairs.sz)
+        if self._has_kernel and (cause := kernels.fault(check)):
+            self._has_kernel = False
+            self.note = (
+                f"the determinants run in XLA, which is slower, since their kernel failed: {cause}"
+            )
         self._chunk = at_once(64 * self.pairs.sites)  # configurations for the factor
         self._names = sorted(variables["params"].keys() - {"factor"})
 
@@ -40,15 +53,26 @@ class PairingBackend(FlaxBackend):
     def expansion(self, projection: Projection, power: float) -> PairingExpansion:
         return PairingExpansion(self, projection, power)
 
-    def pair_leaves(self, prepared: PreparedParameters) -> list[Array]:
-        return prepared.leaves[-len(self._names) :]
-
-    def matrices_of(self, leaves: list[Array]) -> Array:
-        named = zip(self._names, leaves, strict=True)
-        return self.pairs.matrices({name: real + 1j * imag for name, (real, imag) in named})
+    def terms(self, sources: np.ndarray, is_flipped: np.ndarray) -> Terms:
+        is_worth_it = len(sources) * self.pairs.determinants >= cpu_terms.LEAST_LANES
+        kind = cpu_terms.KernelTerms if self._has_kernel and is_worth_it else Terms
+        return kind(self.pairs, sources, is_flipped)
 
     def matrices(self, prepared: PreparedParameters) -> Array:
-        return self.matrices_of(self.pair_leaves(prepared))
+        named = zip(self._names, prepared.leaves[-len(self._names) :], strict=True)
+        return self.pairs.matrices({name: real + 1j * imag for name, (real, imag) in named})
+
+    def pulled_back(self, of_f: Array) -> Array:
+        """Re Σ of_f ∂f/∂θ, from [..., determinant, N, N + 2S] to [..., parameter].
+
+        JAX's own derivative would add in no fixed order on a GPU.
+        """
+        N, batch = self.pairs.sites, of_f.shape[:-3]
+        flat = of_f[..., :N].reshape(*of_f.shape[:-2], N * N)
+        pairs = jnp.take(flat, cells.members(self.pairs.numbers), axis=-1, fill_value=0).sum(-1)
+        leaves = {"pairs": pairs, "orbitals": of_f[..., N:]}
+        parts = [x for name in self._names for x in (leaves[name].real, -leaves[name].imag)]
+        return jnp.concatenate([x.reshape(*batch, -1) for x in parts], axis=-1)
 
     def _of_the_factor(self, prepared: PreparedParameters) -> PreparedParameters:
         assert self.factor is not None

@@ -28,8 +28,16 @@ def index(lattice: Lattice, cell: Cell, symmetric: bool) -> np.ndarray:
     return np.unique(label, return_inverse=True)[1].reshape(label.shape).astype(np.int32)
 
 
+def members(numbers: np.ndarray) -> np.ndarray:
+    """For each parameter its places in the flattened f, filled up with N², which is none."""
+    flat, counts = numbers.ravel(), np.bincount(numbers.ravel())
+    places = np.full((len(counts), counts.max()), flat.size, np.int32)
+    places[np.arange(counts.max()) < counts[:, None]] = np.argsort(flat, kind="stable")
+    return places
+
+
 def count(lattice: Lattice, cell: Cell, symmetric: bool) -> int:
-    """Of those parameters."""
+    """Of the parameters."""
     in_a_cell = math.prod(cell) * len(lattice.basis)
     if not symmetric:
         return in_a_cell * lattice.sites

@@ -11,34 +11,44 @@ Swapping some up spins with as many down spins multiplies the state by the deter
 blocks. Rows move in pairs, so no sign arises.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from hpcnqs.parallel import device
+
 
 class Tableau(NamedTuple):
     log_det: Array  # [...]: of A, complex
     inverse: Array  # [..., column of A, up site]
-    blocks: list[list[Array]]  # 2×2 of [..., down site, up site]
+    blocks: Any  # 2×2 of [..., down site, up site]
 
 
 def _product(a: Array, b: Array) -> Array:
-    """XLA multiplies real matrices faster than complex ones."""
+    """On a CPU, XLA multiplies real matrices faster than complex ones."""
+    if not device.on_cpu():
+        return a @ b
     return jax.lax.complex(a.real @ b.real - a.imag @ b.imag, a.real @ b.imag + a.imag @ b.real)
 
 
-def _inverted(A: Array) -> tuple[Array, Array]:
-    """log det A and A⁻¹, from one factorisation."""
-    lu, pivots, permutation = jax.lax.linalg.lu(A)
+def _pivots_and_inverse(A: Array) -> tuple[Array, Array]:
+    """From one factorisation. The product of the pivots is the determinant."""
+    lu, swaps, permutation = jax.lax.linalg.lu(A)
     rows, diagonal = jnp.arange(A.shape[-1], dtype=jnp.int32), lu.diagonal(0, -2, -1)
     inverse = (permutation[..., None] == rows).astype(A.dtype)
     solve = jax.lax.linalg.triangular_solve
     inverse = solve(lu, inverse, left_side=True, lower=True, unit_diagonal=True)
     inverse = solve(lu, inverse, left_side=True, lower=False)
-    moduli = abs(diagonal)
-    phase = (jnp.where(pivots == rows, diagonal, -diagonal) / moduli).prod(axis=-1)
+    return jnp.where(swaps == rows, diagonal, -diagonal), inverse
+
+
+def _inverted(A: Array) -> tuple[Array, Array]:
+    """log det A and A⁻¹."""
+    pivots, inverse = _pivots_and_inverse(A)
+    moduli = abs(pivots)
+    phase = (pivots / moduli).prod(axis=-1)
     log_modulus = jnp.log(moduli).sum(axis=-1, dtype=float)  # the determinant itself would overflow
     return log_modulus + 1j * jnp.angle(phase).astype(float), inverse
 

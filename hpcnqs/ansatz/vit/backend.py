@@ -10,12 +10,12 @@ from jax import Array
 
 from hpcnqs.ansatz.vit.network import Transformer
 from hpcnqs.parallel import device
+from hpcnqs.vmc.kernels import fault, require_agreement, unoptimised
 from hpcnqs.vmc.network import FlaxBackend, PreparedParameters
 
 if TYPE_CHECKING:
     from hpcnqs.ansatz.vit.kernel.transformer import Kernel
 
-_TOLERANCE = 1e-2  # far above the round-off of float32, and far below the effect of a wrong step
 _DIFFERENCE = 1e-8  # of a parameter, in float64
 
 
@@ -38,12 +38,10 @@ def fastest(module: Transformer, variables: Mapping[str, Any], dtype: Any) -> Fl
     flax = FlaxBackend(module, variables, dtype)
     if not device.on_cpu() or flax.dtype != np.float32:
         return flax
-    try:
-        return KernelBackend(checked_kernel(module), variables)
-    except Exception as error:  # whatever LLVM or this processor does, Flax gives the same numbers
-        cause = str(error).strip().partition("\n")[0]
+    if cause := fault(lambda: checked_kernel(module)):
         flax.note = f"the ViT runs in Flax, which is slower, since its kernel failed: {cause}"
         return flax
+    return KernelBackend(checked_kernel(module), variables)
 
 
 @functools.lru_cache(maxsize=16)
@@ -60,7 +58,6 @@ def checked_kernel(module: Transformer) -> "Kernel":
     theta = random.normal(0, 0.4, layout.size).astype(np.float32)
     direction = random.normal(size=layout.size)
 
-    unoptimised = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
     in_flax = unoptimised(lambda theta, spins: definition.apply(layout.leaves(theta), spins))
     before, after = (np.asarray(in_flax(theta + h * direction, spins)) for h in (0, _DIFFERENCE))
     alive = np.isfinite(before)
@@ -76,11 +73,7 @@ def checked_kernel(module: Transformer) -> "Kernel":
         abs(row @ direction - wanted) / np.linalg.norm(row)
         for row, wanted in zip(rows[alive, 0], (phases[alive] * slope).real, strict=True)
     ]
-    errors = {
-        "amplitudes": abs(np.exp(log_psi[alive] - before[alive]) - 1),
-        "derivatives": np.array(slope_errors),
-    }
-    for what, error in errors.items():
-        if not error.max() < _TOLERANCE:
-            raise ArithmeticError(f"its {what} differ from those of Flax by {error.max():.1e}")
+    require_agreement(
+        amplitudes=np.exp(log_psi[alive] - before[alive]) - 1, derivatives=np.array(slope_errors)
+    )
     return kernel

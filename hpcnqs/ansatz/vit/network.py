@@ -17,6 +17,7 @@ from hpcnqs.lattices.square import torus
 from hpcnqs.vmc.log_cosh import sum_log_cosh
 
 _TRUE_FLOAT32 = jax.lax.Precision.HIGHEST  # TF32 spoils local energies
+NORM_FLOOR = 1e-6  # under the variance of a LayerNorm
 _XAVIER = nn.initializers.xavier_uniform()
 
 
@@ -44,28 +45,36 @@ class LayerNorm(nn.Module):
         scale = self.param("scale", nn.initializers.ones, x.shape[:1], float)
         bias = self.param("bias", nn.initializers.zeros, x.shape[:1], float)
         x = x - x.mean(axis=0)
-        return x * jax.lax.rsqrt((x * x).mean(axis=0) + 1e-6) * _column(scale, x) + _column(bias, x)
+        x *= jax.lax.rsqrt((x * x).mean(axis=0) + NORM_FLOOR)
+        return x * _column(scale, x) + _column(bias, x)
 
 
 def attend_to_all(alpha: Array, values: Array) -> Array:
     """Eq. 4. alpha is [feature, side, side], indexed by the offset i − j modulo the side."""
-    side = alpha.shape[-1]
-    x, y = torus(side).cells()
-    matrix = alpha.reshape(len(alpha), -1)[:, torus(side).site(x[:, None] - x, y[:, None] - y)]
-    return jnp.matmul(matrix, values, precision=_TRUE_FLOAT32)
+    steps = np.arange(side := alpha.shape[-1])
+    # Indexing would do, but its derivative adds in no fixed order on a GPU.
+    is_offset = ((steps[:, None] - steps) % side == steps[:, None, None]).astype(alpha.dtype)
+    matrix = jnp.einsum("fuv,uac,vbd->fabcd", alpha, is_offset, is_offset, precision=_TRUE_FLOAT32)
+    return jnp.matmul(matrix.reshape(-1, side**2, side**2), values, precision=_TRUE_FLOAT32)
 
 
 def attend_in_window(alpha: Array, values: Array) -> Array:
     """Appendix D, at a cost linear in the patches. Offset 0 is at the centre of alpha."""
     features, patches, batch = values.shape
-    side, reach = math.isqrt(patches), alpha.shape[-1] // 2
-    wrap = np.arange(-reach, side + reach) % side
-    padded = values[:, torus(side).site(wrap[:, None], wrap)]
+    side, reach = math.isqrt(patches), (alpha.shape[-1] // 2,) * 2
+    square = values.reshape(features, side, side, batch)
+    padded = jnp.pad(square, ((0, 0), reach, reach, (0, 0)), mode="wrap")
     mixed = sum(
         alpha[:, -1 - u, -1 - v].reshape(-1, 1, 1, 1) * padded[:, u : u + side, v : v + side]
         for u, v in np.ndindex(*alpha.shape[1:])
     )
     return jnp.reshape(mixed, (features, patches, batch))
+
+
+def attend(alpha: Array, values: Array, window: int) -> Array:
+    """Here alpha has one entry for each head, which the head's features share."""
+    alpha = jnp.repeat(alpha.astype(values.dtype), len(values) // len(alpha), axis=0)
+    return (attend_in_window if window else attend_to_all)(alpha, values)
 
 
 class Encoder(nn.Module):
@@ -76,21 +85,25 @@ class Encoder(nn.Module):
     side: int
     window: int
 
-    @nn.compact
-    def __call__(self, x: Array, pool: bool = False) -> Array:
+    def setup(self) -> None:
         d, width = self.dim, self.window or self.side
-        alpha = self.param(
+        self.alpha = self.param(
             "alpha",
             lambda key: _XAVIER(key, (self.heads, width**2), float).reshape(-1, width, width),
         )
-        attend = attend_in_window if self.window else attend_to_all
-        values = Dense(d, d, name="value")(LayerNorm(name="attention_norm")(x))
-        mixed = attend(jnp.repeat(alpha.astype(x.dtype), d // self.heads, axis=0), values)
-        x = x + Dense(d, d, name="mix")(mixed)
-        wide = nn.relu(Dense(d, 2 * d, name="widen")(LayerNorm(name="feed_forward_norm")(x)))
+        self.attention_norm, self.value, self.mix = LayerNorm(), Dense(d, d), Dense(d, d)
+        self.feed_forward_norm = LayerNorm()
+        self.widen, self.narrow = Dense(d, 2 * d), Dense(2 * d, d)
+
+    def values(self, x: Array) -> Array:
+        return self.value(self.attention_norm(x))
+
+    def __call__(self, x: Array, pool: bool = False) -> Array:
+        x = x + self.mix(attend(self.alpha, self.values(x), self.window))
+        wide = nn.relu(self.widen(self.feed_forward_norm(x)))
         if pool:  # the last dense layer commutes with the mean over patches
             x, wide = x.mean(axis=1, keepdims=True), wide.mean(axis=1, keepdims=True)
-        return x + Dense(2 * d, d, name="narrow")(wide)
+        return x + self.narrow(wide)
 
 
 class Head(nn.Module):
@@ -129,16 +142,21 @@ class Transformer(nn.Module):
         blocks = spins.reshape(-1, side, b, side, b).transpose(2, 4, 1, 3, 0)
         return blocks.reshape(b * b, side * side, -1)
 
-    def _encode(self, spins: Array, pool: bool) -> tuple[Array, Array]:
-        """The output vectors y (their mean if pooled) and z = Σ y."""
+    def _encode(self, spins: Array, pool: bool) -> Array:
+        """The output vectors y, or their mean if pooled."""
         y = self.embed(self.patches(spins).astype(self.dtype))
         for layer in self.layer:
             y = layer(y, pool and layer is self.layer[-1])
-        return y, y.mean(axis=1) * (self.L // self.patch) ** 2
+        return y
+
+    @nn.nowrap
+    def _z(self, outputs: Array) -> Array:
+        """Σ y of Eq. 2."""
+        return outputs.mean(axis=1) * (self.L // self.patch) ** 2
 
     def hidden(self, spins: Array) -> Array:
-        """z of Eq. 2, as [batch, dim]."""
-        return self._encode(spins, pool=True)[1].T
+        """z, as [batch, dim]."""
+        return self._z(self._encode(spins, pool=True)).T
 
     @nn.nowrap
     def turns(self) -> np.ndarray:
@@ -153,10 +171,11 @@ class Transformer(nn.Module):
         return np.round([np.cos(angle), np.sin(angle)], 15).astype(self.dtype)
 
     def __call__(self, spins: Array) -> Array:
-        has_momentum = self.turns().any()
-        outputs, z = self._encode(spins, pool=not has_momentum)
-        log_psi = self.head(z)
-        if has_momentum:  # at K = 0 the factor would only add a spurious sign
+        return self.read_out(self._encode(spins, pool=not self.turns().any()), spins)
+
+    def read_out(self, outputs: Array, spins: Array) -> Array:
+        log_psi = self.head(self._z(outputs))
+        if self.turns().any():  # at K = 0 the factor would only add a spurious sign
             F = jax.lax.complex(*(self.phases()[..., None] * outputs[0]).sum(axis=1))
             log_psi += self.log_momentum_factor(F, spins)
         return log_psi.reshape(spins.shape[:-1])

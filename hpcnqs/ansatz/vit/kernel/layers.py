@@ -8,19 +8,10 @@ import itertools
 import math
 from collections.abc import Callable
 
-from hpcnqs.ansatz.vit.kernel.call import features
-from hpcnqs.ansatz.vit.kernel.llvm import Function, Index, Memory, Vector, routine
+from hpcnqs.ansatz.machine_code.call import features
+from hpcnqs.ansatz.machine_code.llvm import At, Function, Index, Memory, Vector, routine
 
-At = Index | int
 _ROUNDER = 1.5 * 2**23  # adding it leaves a float32 no fractional bits
-
-
-def _tiles(code: Function, count: int, most: int, body: Callable[[list[At]], None]) -> None:
-    """Visit range(count) in runs of at most `most`, as even as two lengths allow."""
-    size = -(-count // -(-count // most))
-    code.loop(count // size, lambda tile: body([tile * size + n for n in range(size)]))
-    if count % size:
-        body(list(range(count - count % size, count)))
 
 
 def _sums(
@@ -42,7 +33,7 @@ def _sums(
         for cell, total in zip(cells, totals, strict=True):
             finish(*cell, total)
 
-    _tiles(code, shape[0], high, lambda rows: _tiles(code, shape[1], wide, lambda c: tile(rows, c)))
+    code.tiles(shape[0], high, lambda rows: code.tiles(shape[1], wide, lambda c: tile(rows, c)))
 
 
 def _adding(target: Memory, stride: int) -> Callable[[At, At, Vector], None]:
@@ -138,7 +129,7 @@ def norm(x: Memory, scale: Memory, bias: Memory, y: Memory, rows: int, dim: int)
 
         x.code.loop(dim, feature)
 
-    _tiles(x.code, rows, 9 if features().get("avx512f") else 3, tile)
+    x.code.tiles(rows, 9 if features().get("avx512f") else 3, tile)
 
 
 @routine
@@ -151,7 +142,7 @@ def over_sigma(x: Memory, spins: Memory, y: Memory, rows: int, dim: int, inputs:
                 y[r * (inputs + 1) + i] = spins[r * inputs + i] * inverse
             y[r * (inputs + 1) + inputs] = inverse
 
-    _tiles(x.code, rows, 4, tile)
+    x.code.tiles(rows, 4, tile)
 
 
 @routine
@@ -179,7 +170,7 @@ def norm_pullback(
 
         x.code.loop(dim, feature)
 
-    _tiles(x.code, rows, 4, tile)
+    x.code.tiles(rows, 4, tile)
 
 
 @routine
@@ -223,7 +214,7 @@ def alpha_pullback(
         for k, total in zip(chosen, totals, strict=True):
             dalpha[h * offsets + k] += total
 
-    code.loop(heads, lambda h: _tiles(code, offsets, 9, lambda chosen: head(h, chosen)))
+    code.loop(heads, lambda h: code.tiles(offsets, 9, lambda chosen: head(h, chosen)))
 
 
 @routine

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from hpcnqs.ansatz.machine_code.llvm import Memory
 from hpcnqs.ansatz.vit.kernel import layers
-from hpcnqs.ansatz.vit.kernel.llvm import Memory
 
 
 class Tensor(NamedTuple):

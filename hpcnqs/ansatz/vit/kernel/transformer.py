@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hpcnqs.ansatz.machine_code.call import Call
+from hpcnqs.ansatz.machine_code.llvm import LANES, Index, Memory, Vector
 from hpcnqs.ansatz.vit.kernel import layers
-from hpcnqs.ansatz.vit.kernel.call import Call
-from hpcnqs.ansatz.vit.kernel.llvm import LANES, Index, Memory, Vector
 from hpcnqs.ansatz.vit.kernel.tape import Tape, Tensor
 from hpcnqs.ansatz.vit.network import Transformer
 from hpcnqs.lattices.square import torus

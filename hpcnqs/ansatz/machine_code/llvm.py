@@ -63,6 +63,17 @@ class Function:
         self.effect(f"br i1 {more}, label %{label}, label %{self._block}\n{self._block}:")
         return result
 
+    def tiles(self, count: int, most: int, body: Callable[[list["At"]], Any]) -> None:
+        """Visit range(count) in runs of at most `most`, as even as two lengths allow."""
+        size = -(-count // -(-count // most))
+
+        def run(tile: Index) -> None:
+            body([tile * size + n for n in range(size)])
+
+        self.loop(count // size, run)
+        if count % size:
+            body(list(range(count - count % size, count)))
+
 
 @dataclass(frozen=True)
 class Index:
@@ -93,15 +104,19 @@ class Index:
         return Index(self.code, product, self.offset * factor)
 
 
+At = Index | int
+
+
 @dataclass(frozen=True)
 class Vector:
     code: Function
     name: str
     element: str = "float"
+    lanes: int = LANES
 
     @property
     def type(self) -> str:
-        return f"<{LANES} x {self.element}>"
+        return f"<{self.lanes} x {self.element}>"
 
     def _like(self, other: "Vector | float") -> "Vector":
         return other if isinstance(other, Vector) else self.code.constant(other, self.element)
@@ -131,7 +146,7 @@ class Vector:
         return self._emit(f"call {self.type} @llvm.sqrt.v{LANES}f32({self.type} {self.name})")
 
     def if_below(
-        self, bound: float, then: "Vector | float", otherwise: "Vector | float"
+        self, bound: "Vector | float", then: "Vector | float", otherwise: "Vector | float"
     ) -> "Vector":
         test = self.code.value(f"fcmp olt {self.type} {self.name}, {self._like(bound).name}")
         options = ", ".join(f"{self.type} {self._like(x).name}" for x in (then, otherwise))
@@ -142,6 +157,11 @@ class Vector:
         bits = self.code.value(f"bitcast {self.type} {self.name} to {integers}")
         moved = self.code.value(f"shl {integers} {bits}, splat (i32 23)")
         return self._emit(f"bitcast {integers} {moved} to {self.type}")
+
+    def as_index(self) -> Index:
+        """Of a single lane that holds a whole number."""
+        number = self.code.value(f"extractelement {self.type} {self.name}, i32 0")
+        return Index(self.code, self.code.value(f"fptosi {self.element} {number} to i64"))
 
     def as_double(self) -> "Vector":
         name = self.code.value(f"fpext {self.type} {self.name} to <{LANES} x double>")
@@ -156,26 +176,39 @@ class Memory:
     name: str
     element: str = "float"
     shared: bool = False
+    lanes: int = LANES  # that a load or a store takes
+    step: int = LANES  # scalars from one entry to the next
 
     @property
     def _type(self) -> str:
-        return self.element if self.shared else f"<{LANES} x {self.element}>"
+        return self.element if self.shared else f"<{self.lanes} x {self.element}>"
 
-    def at(self, index: Index | int) -> "Memory":
-        pointer = self.name
+    def at(self, index: At) -> "Memory":
+        pointer, entry = self.name, f"[{1 if self.shared else self.step} x {self.element}]"
         for part in [index] if isinstance(index, int) else [index.variable, index.offset]:
             if part:
-                pointer = self.code.value(f"getelementptr {self._type}, ptr {pointer}, i64 {part}")
+                pointer = self.code.value(f"getelementptr {entry}, ptr {pointer}, i64 {part}")
         return replace(self, name=pointer)
 
-    def _load(self, index: Index | int) -> str:
+    def scalars(self) -> "Memory":
+        """The same memory, a single number at a time."""
+        return replace(self, lanes=1, step=1)
+
+    def in_lane(self, lane: At) -> "Memory":
+        """The same array, with only that lane of each vector."""
+        return replace(self.scalars().at(lane), step=self.step)
+
+    def _load(self, index: At) -> str:
         return self.code.value(f"load {self._type}, ptr {self.at(index).name}, align 4")
 
-    def index(self, index: Index | int) -> Index:
+    def index(self, index: At) -> Index:
         return Index(self.code, self._load(index))
 
-    def __getitem__(self, index: Index | int) -> Vector:
-        found, emit = Vector(self.code, self._load(index), self.element), self.code.value
+    def __getitem__(self, index: At) -> Vector:
+        found, emit = (
+            Vector(self.code, self._load(index), self.element, self.lanes),
+            self.code.value,
+        )
         if not self.shared:
             return found
         kind = found.type
@@ -183,8 +216,16 @@ class Memory:
         everywhere = f"shufflevector {kind} {first}, {kind} poison, <{LANES} x i32> zeroinitializer"
         return replace(found, name=emit(everywhere))
 
-    def __setitem__(self, index: Index | int, x: Vector) -> None:
-        self.code.effect(f"store {x.type} {x.name}, ptr {self.at(index).name}, align 4")
+    def __setitem__(self, index: At, x: Vector) -> None:
+        kind = replace(x, lanes=self.lanes).type  # a constant fits any number of lanes
+        self.code.effect(f"store {kind} {x.name}, ptr {self.at(index).name}, align 4")
+
+    def store_interleaved(self, real: Vector, imag: Vector) -> None:
+        """Into the first two vectors, as XLA keeps complex numbers."""
+        order = ", ".join(f"i32 {n // 2 + n % 2 * LANES}" for n in range(2 * LANES))
+        both = f"{real.type} {real.name}, {imag.type} {imag.name}"
+        mixed = self.code.value(f"shufflevector {both}, <{2 * LANES} x i32> <{order}>")
+        replace(self, lanes=2 * LANES)[0] = replace(real, name=mixed)
 
     def fill_lanes(
         self, spins: "Memory", first: Index, rows: Index, order: "Memory", sites: int

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from llvmlite import binding
 
-from hpcnqs.ansatz.vit.kernel.llvm import LANES, Function, Index, Memory
+from hpcnqs.ansatz.machine_code.llvm import LANES, Function, Index, Memory
 
 _DECLARATIONS = f"""
 declare <{LANES} x float> @llvm.sqrt.v{LANES}f32(<{LANES} x float>)
