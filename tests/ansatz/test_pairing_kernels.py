@@ -73,6 +73,16 @@ def test_the_same_holds_with_the_tiles_for_narrow_registers(monkeypatch, afresh)
 
 
 @on_a_cpu
+def test_a_singular_matrix_has_no_tableau_and_spoils_no_other_lane():
+    terms = cpu_terms.KernelTerms(Pairs(np.zeros((14, 14)), 3, 0), np.arange(14)[None], [False])
+    f = (np.random.default_rng(0).normal(size=(3, 14, 14, 2)) @ [1, 1j]).astype(np.complex64)
+    f[0, :, -1], f[1, 0, -1] = 0, np.nan
+    (found,) = jax.jit(lambda f: terms.log_dets(terms.prepare(f), np.arange(14)[None]))(f)
+    assert np.isnan(found[:2]).all()
+    assert np.exp(found[2]) == pytest.approx(np.linalg.det(f[2, :7, 7:]), rel=1e-4)
+
+
+@on_a_cpu
 def test_a_wrong_kernel_is_not_used(monkeypatch, afresh):
     monkeypatch.setattr(complex_numbers.Complex, "reciprocal", lambda x: x)
     changes = {"precision": "float32", "ansatz": {"name": "pairing", "determinants": 4}}

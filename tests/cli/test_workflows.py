@@ -21,7 +21,6 @@ SMALL = [
     *("model.L=4", "model.J=0.8", "ansatz.layers=1", "ansatz.dim=4", "ansatz.heads=2"),
     *("sampling.samples=32", "measure.samples=512", "measure.observables=[]"),
 ]
-ONE_RECIPE = ["sampling.power=1", "stages=[{}, {symmetry=['rotation', 'reflection', 'spin-flip']}]"]
 # Each case: what else shrinks it, and the runs that are left.
 SHRUNK = {
     "accuracy": ([], 1),
@@ -31,7 +30,6 @@ SHRUNK = {
     "triplet-spectrum": (["sector.sz=1", "sector.momentum=[0, 1]"], 1),
     "large-lattices": (["ansatz.window=0", "ansatz.patch=4"], 1),
     "hidden-vectors": (["measure.hidden=32"], 2),
-    "laptop": (["sector.momentum=[0, 0]", "sector.sz=0", "measure.hidden=0", *ONE_RECIPE], 1),
 }
 CORRELATORS = {
     "correlator-orders": (["ansatz.order=2"], 2),
@@ -61,6 +59,18 @@ def test_each_campaign_runs_when_shrunk(tmp_path, monkeypatch):
         energies = [run["energy_per_site"] for run in hpcnqs.table(tmp_path / name)]
         assert len(energies) == runs, name
         assert all(-0.71 < energy < 0.3 for energy in energies), name
+
+
+@pytest.mark.parametrize(
+    "name", ["laptop", pytest.param("pairing-campaign", marks=pytest.mark.slow)]
+)
+def test_each_campaign_of_the_default_state_runs_when_shrunk(tmp_path, name):
+    one_point = ["model.L=4", "model.J=0.8", "sector.momentum=[0, 0]", "sector.sz=0"]
+    short = ["stages=[{steps=6}]", "ansatz.starts=['neel']", *SMALL[-3:]]
+    request = read(SHIPPED / f"{name}.toml", one_point + short)
+    assert run_all(Target(request, tmp_path), Watcher(), Stop()) == ({}, {})
+    (run,) = hpcnqs.table(tmp_path)
+    assert -0.47 < run["energy_per_site"] < 0
 
 
 @pytest.mark.parametrize(

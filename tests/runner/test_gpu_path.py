@@ -40,10 +40,12 @@ def test_a_step_on_a_gpu_equals_one_on_a_cpu(monkeypatch, changes, characters):
     np.testing.assert_allclose(*(state.optimiser["phi"] for state in states), rtol=0, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["vit", "pairing-vit"])
-def test_the_step_lowers_for_cuda_with_no_call_to_the_host_and_no_tf32(monkeypatch, name):
+@pytest.mark.parametrize(("name", "window"), [("vit", 3), ("pairing-vit", 0)])
+def test_the_step_lowers_for_cuda_with_no_host_call_no_tf32_and_ordered_sums(
+    monkeypatch, name, window
+):
     as_on(monkeypatch, "gpu")
-    changes = {"model.L": 6, "precision": "float32", "ansatz.name": name}
+    changes = {"model.L": 6, "precision": "float32", "ansatz.name": name, "ansatz.window": window}
     problem, state = support.problem_and_state(changes, {"rotation": "1"})
     stepper = Stepper(problem, state)
     theta = stepper.network.flatten(state.parameters)
@@ -56,6 +58,10 @@ def test_the_step_lowers_for_cuda_with_no_call_to_the_host_and_no_tf32(monkeypat
     traced = jax.jit(on_the_device).trace(state.chains, jax.random.key(0))
     program = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "callback" not in program
+    scatters = re.findall(r'"stablehlo\.scatter".*?\}\) :', program, flags=re.DOTALL)
+    sums = [each for each in scatters if "stablehlo.add" in each]
+    assert sums  # those of integers, whose order does not matter
+    assert not [each for each in sums if re.search("f32|f64", each)]
     products = re.findall(r"stablehlo\.dot_general.*xf32>", program)
     assert products
     assert all("HIGHEST" in product for product in products)

@@ -19,8 +19,7 @@ def run(out, changes=()):
     return hpcnqs.run(TINY, out, changes, quiet=True)
 
 
-@pytest.fixture(scope="module")
-def whole(tmp_path_factory):
+def with_checkpoints(out, changes=()):
     """The finished run, and every checkpoint that it wrote."""
     saved, write = [], files.write
 
@@ -31,7 +30,12 @@ def whole(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(files, "write", keeping)
-        return run(tmp_path_factory.mktemp("whole")), saved
+        return run(out, changes), saved
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return with_checkpoints(tmp_path_factory.mktemp("whole"))
 
 
 def test_each_start_has_a_heat_and_one_is_enriched(whole):
@@ -51,6 +55,18 @@ def test_a_checkpoint_resumes_to_the_same_bits(tmp_path, whole, number):
     assert np.isfinite(hpcnqs.load(tmp_path).log_psi(support.states()[:2])).all()
     run(tmp_path)
     np.testing.assert_equal(support.numbers(tmp_path), support.numbers(finished.path))
+
+
+@pytest.mark.slow
+def test_so_does_one_with_the_vit_and_both_kernels(tmp_path):
+    changes = WITH_VIT | {"precision": "float32"}
+    finished, saved = with_checkpoints(tmp_path / "whole", changes)
+    assert "factor" in finished.parameters
+    for number in (3, 11, 14):  # in a heat, and twice after the ViT has joined
+        (out := tmp_path / str(number)).mkdir()
+        (out / saved[number][0]).write_bytes(saved[number][1])
+        run(out, changes)
+        np.testing.assert_equal(support.numbers(out), support.numbers(finished.path))
 
 
 @pytest.mark.mpi

@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 
 Start = Annotated[Literal["neel", "stripes", "bonds"], Word]
 # Measured on a CPU, in units of matrix products: a tableau takes 32n³, and this much an entry.
-_AN_ENTRY = 5000
+_AN_ENTRY = 600
+_A_SWEEP = 20  # tableaus that cost as much as a chain's sweep
+_WITHOUT_THE_KERNEL = 8  # times slower, in float64
 _TABLEAU_COPIES = 4  # that are alive at once
 
 
@@ -133,11 +135,11 @@ class Pairing(Ansatz):
         return self.determinants * (32 * n**3 + _AN_ENTRY * n**2)
 
     def sample_flops(self, config: "Config", terms: int, neighbours: float, rows: int) -> float:
-        a_sweep = 4 * config.sampling.sweeps
+        a_sweep = _A_SWEEP * config.sampling.sweeps
         return self.amplitude_flops(config) * (terms + a_sweep)
 
     def slowdown(self, config: "Config") -> float:
-        return config.float_bytes / 4
+        return 1 if config.precision == "float32" else _WITHOUT_THE_KERNEL
 
     def activations(self, config: "Config") -> tuple[int, int]:
         return self.determinants * config.model.sites**2 // 4, 1

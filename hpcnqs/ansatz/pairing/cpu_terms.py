@@ -52,6 +52,7 @@ class KernelTerms(Terms):
         pivots, inverses, blocks, _ = jax.ffi.ffi_call(target, results)(f, columns)
         log_modulus = jnp.log(pivots[:, :, :n]).sum(axis=2, dtype=float) / 2
         angle = jnp.arctan2(pivots[:, :, n + 1], pivots[:, :, n]).astype(float)
+        angle = jnp.where(jnp.isfinite(log_modulus), angle, jnp.nan)  # or it would pass for a 0
         log_dets = jax.lax.complex(log_modulus, angle).reshape(samples, -1)[:, : self.lanes]
         return Tableau(log_dets, inverses, blocks)
 
