@@ -6,6 +6,7 @@ whatever device JAX finds.
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import timeit
@@ -13,6 +14,7 @@ from typing import Any
 
 from hpcnqs.calculation.resolve import resolve
 from hpcnqs.config import read
+from hpcnqs.parallel import launcher
 
 CASES = {  # L, dim, layers, samples
     "6x6": (6, 24, 2, 512),
@@ -36,9 +38,10 @@ def config(case: str, precision: str) -> dict[str, Any]:
 
 
 def settings(peer: str, case: str, search: bool) -> list[dict[str, Any]]:
-    """The first of each list is the fastest in the 6x6 case on a CPU."""
+    """The first of each list is the fastest that was found: small chunks on a CPU, large on a GPU."""
     samples = CASES[case][-1]
     chunks = [size for size in (32, 64, 256, 500, 2000) if samples % size == 0]
+    chunks = chunks[::-1] if launcher.expects_a_gpu() else chunks
     found = {
         "netket": [{"chunk": n, "on_the_fly": fly} for fly in (False, True) for n in chunks],
         "tachys": [{"batch_expand": size / samples} for size in (*chunks, samples)],
@@ -72,6 +75,8 @@ def ours(case: str) -> dict[str, Any]:
 
 
 def theirs(case: str, peer: str, precision: str, options: dict[str, Any]) -> dict[str, Any]:
+    if launcher.expects_a_gpu():  # with XLA's tuning they compile for minutes, and run no faster
+        os.environ.update(launcher.xla_settings())
     from peers import Peer
 
     from hpcnqs.parallel import machine
@@ -79,7 +84,7 @@ def theirs(case: str, peer: str, precision: str, options: dict[str, Any]) -> dic
     step = getattr(Peer(resolve(read(config(case, precision)))), peer)(0, **options)
     for _ in range(2):  # both compile again in their second step
         step()
-    seconds = min(timeit.repeat(step, number=1, repeat=2))
+    seconds = min(timeit.repeat(step, number=1, repeat=2 if case != "paper" else 1))
     return {"seconds_per_step": seconds, "peak_memory_bytes": machine.peak_memory()}
 
 

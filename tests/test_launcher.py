@@ -39,3 +39,17 @@ def test_ranks_divide_the_cores_that_they_share(monkeypatch):
 def test_more_ranks_than_gpus_are_refused():
     with pytest.raises(InputError, match="one task a GPU"):
         launcher.gpu_for(launcher.Launch("srun", 4, 2), {"CUDA_VISIBLE_DEVICES": "0,1"})
+
+
+@pytest.mark.parametrize("hidden", [{}, {"JAX_PLATFORMS": "cpu"}, {"CUDA_VISIBLE_DEVICES": ""}])
+def test_on_a_gpu_xla_tunes_nothing_and_compiles_on_all_cores(monkeypatch, tmp_path, hidden):
+    (tmp_path / "jax_plugins").mkdir()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(launcher, "_DRIVER", tmp_path)
+    found = launcher.xla_settings(hidden | {"XLA_FLAGS": "--xla_gpu_autotune_level=2"})
+    if hidden:
+        assert found == {"PJRT_NPROC": "1"}
+        return
+    ours, *_, users = found["XLA_FLAGS"].split()
+    assert (ours, users) == ("--xla_gpu_autotune_level=0", "--xla_gpu_autotune_level=2")
+    assert launcher.xla_settings(found) == found  # in a child process

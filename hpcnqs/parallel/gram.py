@@ -20,6 +20,7 @@ from hpcnqs.parallel.shard import Shard
 _BLOCK_ENTRIES = 2**19  # within a CPU's cache
 _GPU_BLOCK_ENTRIES = 2**24  # not from its memory, since unlike ranks must gather like blocks
 _MIN_WIDTH = 256  # narrower products run well below the machine's rate
+_ALIGNED = 32  # columns; cuBLAS is slower where rows begin anywhere
 _TILES, _MIN_TILE = 8, 32
 
 
@@ -38,6 +39,8 @@ def _blocks(X: Rows, comm: Comm, wider: int = 1) -> tuple[int, int]:
     efficient = wider * max(_MIN_WIDTH, entries // (len(X.mean) * len(X.p) * comm.size))
     count = max(-(-parameters // efficient), min(2 * comm.size, parameters))
     width = -(-parameters // count)  # shared evenly, since a short last block costs a full one
+    if not device.on_cpu() and width > _MIN_WIDTH:
+        width = min(width + -width % _ALIGNED, parameters)
     return -(-parameters // width), width
 
 

@@ -5,6 +5,7 @@ import socket
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -17,6 +18,10 @@ _VARIABLES = {
     "Hydra": ("PMI_SIZE", "MPI_LOCALRANKID"),
     "srun": ("SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 }
+_DRIVER = Path("/dev/nvidiactl")
+# XLA would choose its products by timing them, so a resumed run could round differently. That also
+# takes most of the time of compiling, and gains nothing on cuBLAS here.
+_UNTUNED = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
 
 
 @dataclass(frozen=True)
@@ -51,11 +56,25 @@ def gpu_for(launch: Launch, environ: Mapping[str, str] = os.environ) -> str | No
     return visible[launch.local_rank]
 
 
+def expects_a_gpu(environ: Mapping[str, str] = os.environ) -> bool:
+    """As far as can be told before JAX starts."""
+    is_hidden = environ.get("JAX_PLATFORMS") == "cpu" or environ.get("CUDA_VISIBLE_DEVICES") == ""
+    return not is_hidden and _DRIVER.exists() and find_spec("jax_plugins") is not None
+
+
+def xla_settings(environ: Mapping[str, str] = os.environ) -> dict[str, str]:
+    """The variables to set. What the user has set comes last, and so holds."""
+    if expects_a_gpu(environ):
+        flags = environ.get("XLA_FLAGS", "")
+        return {"XLA_FLAGS": flags if _UNTUNED in flags else f"{_UNTUNED} {flags}".strip()}
+    return {"PJRT_NPROC": environ.get("PJRT_NPROC", "1")}  # our own threads split the samples
+
+
 def claim_devices(launch: Launch) -> None:
     """Bind this rank's GPU, which works only before JAX starts."""
     if (gpu := gpu_for(launch)) is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
-    os.environ.setdefault("PJRT_NPROC", "1")  # our threads split the samples; XLA needs none
+    os.environ.update(xla_settings())
 
 
 def xla_threads() -> int | None:

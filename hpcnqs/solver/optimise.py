@@ -11,11 +11,11 @@ from hpcnqs.parallel.comm import shared
 from hpcnqs.runner.session import Session
 from hpcnqs.runner.time_left import TimeLeft
 from hpcnqs.solver.guard import Guard
-from hpcnqs.solver.plateau import has_stopped_gaining
+from hpcnqs.solver.plateau import has_stopped_gaining, is_beaten
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.stepper import Stepper, advance
 from hpcnqs.solver.symmetrise import SECOND_CHARACTER, symmetrise
-from hpcnqs.store.records import HISTORY, TrainingState
+from hpcnqs.store.records import HISTORY, Record, TrainingState
 from hpcnqs.vmc.network import Tree
 
 _ATTEMPTS = 5
@@ -64,6 +64,8 @@ def run_stages(whole: Problem, session: Session, until: int) -> None:
             row = _step(session, stepper := Stepper(problem, state))
             if _has_stopped_gaining(stepper):
                 state.spared += int(end) - state.position
+            if _is_beaten(whole, record):
+                state.spared += config.steps - state.position
             steps_left = np.clip(ends - state.position, 0, lengths)
             steps_left += 0 if config.has_heats else len(record.untried) * lengths
             seconds = time_left.seconds_left(work[number], steps_left @ work)
@@ -84,6 +86,19 @@ def _has_stopped_gaining(stepper: Stepper) -> bool:
             state, least_gain, config.model.coupling, stepper.network.size / rows
         )
     )
+
+
+def _is_beaten(whole: Problem, record: Record) -> bool:
+    """A state with heats, once it is whole. A sign prior may still win late."""
+    config, state, best = whole.config, record.state, record.best
+    if (
+        best is None
+        or not config.has_heats
+        or record.is_heat
+        or whole.in_stage(state.stage) is not whole
+    ):
+        return False
+    return whole.comm.on_root(lambda: is_beaten(state, best, config.model.coupling))
 
 
 def _enter(whole: Problem, session: Session, number: int) -> Problem:

@@ -8,6 +8,8 @@ from hpcnqs.store.records import Level, TrainingState
 _EVERY, _FIRST = 10, 60  # steps of a stage between looks, and before the first full one
 _EXACT = 1e-7  # the variance a site of an eigenstate, in units of J²
 _SIGNIFICANT = 3  # errors
+MOST_GAIN = 0.75  # of the variance over J: what further training may yet take off an energy
+JUDGED = 20  # steps whose mean stands for an unfinished state
 
 
 def _of_this_stage(state: TrainingState, name: str) -> np.ndarray:
@@ -44,6 +46,16 @@ def has_stopped_gaining(
     log_variance = np.log(np.maximum(variance, 1e-300))
     gain = 1 - np.exp(log_variance[last].mean() - log_variance[middle].mean())
     return bool(gain < least_gain and not is_falling)
+
+
+def is_beaten(state: TrainingState, best: TrainingState, coupling: float) -> bool:
+    """Whether a state has no hope left of ending below the best. Hope shrinks with the variance."""
+    steps = np.sum(state.history["stage"] == state.stage)
+    if steps < _FIRST or steps % _EVERY:
+        return False
+    mine, theirs = reached(state, JUDGED), reached(best)
+    doubt = _SIGNIFICANT * np.hypot(mine.error, theirs.error)
+    return bool(mine.energy - MOST_GAIN * mine.variance / coupling - doubt > theirs.energy)
 
 
 def reached(state: TrainingState, least_steps: int = 1) -> Level:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import flax.linen as nn
@@ -31,6 +31,11 @@ from hpcnqs.vmc.wave_function import WaveFunction
 
 WINDINGS = ("winding-x", "winding-y")  # among a state's characters
 _STREAMS = ("parameters", "optimise", "measure", "hidden", "survey")
+
+
+@jax.jit
+def _key(seed: int, *numbers: int) -> jax.Array:
+    return reduce(jax.random.fold_in, numbers, jax.random.key(seed, impl="threefry2x32"))
 
 
 class Problem:
@@ -78,10 +83,7 @@ class Problem:
         return every
 
     def key(self, stream: str, *counters: int) -> jax.Array:
-        key = jax.random.key(self.config.seed, impl="threefry2x32")
-        for number in (_STREAMS.index(stream), *counters):
-            key = jax.random.fold_in(key, number)
-        return key
+        return _key(self.config.seed, _STREAMS.index(stream), *counters)
 
     def random_chains(self, count: int) -> np.ndarray:
         return self.space.random(self.config.seed, count)

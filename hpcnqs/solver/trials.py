@@ -10,14 +10,13 @@ from typing import Any
 from hpcnqs.calculation.config import Config
 from hpcnqs.runner.session import Session
 from hpcnqs.solver.optimise import fresh_state, run_stages
-from hpcnqs.solver.plateau import reached
+from hpcnqs.solver.plateau import JUDGED, MOST_GAIN, reached
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.symmetrise import SECOND_CHARACTER
 from hpcnqs.store.records import Record, TrainingState
 
 Trial = dict[str, Any]
-_SURE, _LIKELY, _POSSIBLE = 0.1, 0.25, 0.75  # gains, in units of variance/J
-_JUDGED = 20  # steps at the end of a heat
+_SURE, _LIKELY = 0.1, 0.25  # gains, in the units of MOST_GAIN
 _SLIGHT = 1e-6  # of J in the energy a site: what two starts in one eigenstate may differ by
 
 
@@ -59,7 +58,7 @@ def _hope(config: Config, trial: Trial, gain: float = _LIKELY) -> float:
 def _judge(config: Config, session: Session) -> None:
     """By rank 0's figures, since unlike hardware may round differently."""
     record, state, on_root = session.record, session.record.state, session.comm.on_root
-    level = on_root(lambda: reached(state, _JUDGED if record.is_heat else 1))
+    level = on_root(lambda: reached(state, JUDGED if record.is_heat else 1))
     trial: Trial = {"prior": state.prior, "grown": state.grown}
     trial["energy_per_site"] = level.energy / state.sites
     if config.has_heats:
@@ -107,7 +106,7 @@ def _most_promising(config: Config, record: Record) -> Trial | None:
             # Most likely it is a level that has been trained already.
             hope = _hope(config, trial, _SURE) + 2 * (trial["heat"]["error"] + best.error)
         else:
-            hope = _hope(config, trial, _POSSIBLE)
+            hope = _hope(config, trial, MOST_GAIN)
         return hope < best.energy - _SLIGHT * scale
 
     left = [trial for trial in _heats(record) if trial["prior"] not in trained and may_win(trial)]

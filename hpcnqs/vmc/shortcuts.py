@@ -8,12 +8,15 @@ from jax import Array
 from hpcnqs.parallel import device
 from hpcnqs.vmc.projection import Projected
 
-_CPU_ENTRIES, _GPU_ENTRIES = 2**17, 2**26  # within the cache, and within the smallest card
+_CPU_ENTRIES = 2**17  # within the cache
+_GPU_BYTES_AN_ENTRY, _MOST_GPU_ENTRIES = 256, 2**28  # its copies take an eighth of the memory
 
 
 def at_once(entries: int) -> int:
     """How many things with this many entries each to work on together."""
-    return max(1, (_CPU_ENTRIES if device.on_cpu() else _GPU_ENTRIES) // entries)
+    if device.on_cpu():
+        return max(1, _CPU_ENTRIES // entries)
+    return max(1, min(device.memory() // _GPU_BYTES_AN_ENTRY, _MOST_GPU_ENTRIES) // entries)
 
 
 class Walk(abc.ABC):

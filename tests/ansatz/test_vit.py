@@ -112,6 +112,7 @@ def test_psi_is_zero_on_exactly_the_periodic_configurations():
     assert np.isfinite(log_psi[~periodic]).all()
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="only there does XLA count operations")
 def test_windowed_arithmetic_grows_like_the_lattice():
     def operations_a_site(L):
         _, parameters, apply = made(L, layers=1, window=5)

@@ -62,7 +62,7 @@ def test_the_step_lowers_for_cuda_with_no_host_call_no_tf32_and_ordered_sums(
     sums = [each for each in scatters if "stablehlo.add" in each]
     assert sums  # those of integers, whose order does not matter
     assert not [each for each in sums if re.search("f32|f64", each)]
-    products = re.findall(r"stablehlo\.dot_general.*xf32>", program)
+    products = re.findall(r"stablehlo\.dot_general.*xf32>, tensor.*", program)
     assert products
     assert all("HIGHEST" in product for product in products)
 

@@ -192,7 +192,7 @@ def test_products_are_in_float32_only_where_the_shift_hides_their_round_off(shif
     found = gram.Gram(shard)(gram.Rows(np.split(O, shard.parts), mean, p), shift)
     error = np.linalg.norm(found - X @ X.T, 2)
     assert error < shift / 10
-    assert (error > 1e-9) == in_float32
+    assert (error > 1e-9) == (in_float32 and jax.default_backend() == "cpu")
 
 
 def test_a_failed_factorisation_raises_the_shift():

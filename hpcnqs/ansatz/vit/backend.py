@@ -1,4 +1,4 @@
-"""The kernel as a back end. It is used only once it has agreed with the Flax module."""
+"""The kernels as back ends. Each is used only once it has agreed with the Flax module."""
 
 import functools
 from collections.abc import Mapping
@@ -11,11 +11,12 @@ from jax import Array
 from hpcnqs.ansatz.vit.network import Transformer
 from hpcnqs.parallel import device
 from hpcnqs.vmc.kernels import fault, require_agreement, unoptimised
-from hpcnqs.vmc.network import FlaxBackend, PreparedParameters
+from hpcnqs.vmc.network import FlaxBackend, PreparedParameters, in_chunks
 
 if TYPE_CHECKING:
     from hpcnqs.ansatz.vit.kernel.transformer import Kernel
 
+_MOST_GPU_FEATURES = 96  # its kernel keeps them in registers
 _DIFFERENCE = 1e-8  # of a parameter, in float64
 
 
@@ -34,14 +35,53 @@ class KernelBackend(FlaxBackend):
         return self.kernel.lanes
 
 
+class GpuBackend(FlaxBackend):
+    """Amplitudes come from the GPU's kernel. Derivatives are far fewer, and stay with Flax."""
+
+    def log_amplitudes(self, prepared: PreparedParameters, spins: Array, chunk: int) -> Array:
+        from hpcnqs.ansatz.vit.gpu_kernel import log_amplitudes
+
+        of_some = functools.partial(log_amplitudes, self.module, self.layout.tree(prepared.leaves))
+        return in_chunks(of_some, spins, chunk).astype(np.complex128)
+
+
 def fastest(module: Transformer, variables: Mapping[str, Any], dtype: Any) -> FlaxBackend:
-    flax = FlaxBackend(module, variables, dtype)
-    if not device.on_cpu() or flax.dtype != np.float32:
+    flax, on_cpu = FlaxBackend(module, variables, dtype), device.on_cpu()
+    if flax.dtype != np.float32 or not (on_cpu or module.dim <= _MOST_GPU_FEATURES):
         return flax
-    if cause := fault(lambda: checked_kernel(module)):
+    if cause := fault(lambda: checked_kernel(module) if on_cpu else check_gpu_kernel(module)):
         flax.note = f"the ViT runs in Flax, which is slower, since its kernel failed: {cause}"
         return flax
-    return KernelBackend(checked_kernel(module), variables)
+    if on_cpu:
+        return KernelBackend(checked_kernel(module), variables)
+    return GpuBackend(module, variables, dtype)
+
+
+def _random_case(module: Transformer, samples: int) -> tuple[FlaxBackend, np.ndarray, np.ndarray]:
+    """The definition in float64, θ and spins."""
+    random = np.random.default_rng(0)
+    spins = random.choice(np.array([-1, 1], np.int8), (samples, module.L**2))
+    variables = jax.eval_shape(module.init, jax.random.key(0), spins)
+    definition = FlaxBackend(module.clone(dtype=np.float64), variables, np.float64)
+    return definition, random.normal(0, 0.4, definition.layout.size).astype(np.float32), spins
+
+
+@functools.lru_cache(maxsize=16)
+def check_gpu_kernel(module: Transformer) -> None:
+    """Compares log Ψ at random weights. Two layers hold every step, and compile sooner."""
+    from hpcnqs.ansatz.vit.gpu_kernel import log_amplitudes
+
+    module = module.clone(layers=min(module.layers, 2))
+    definition, theta, spins = _random_case(module, 128)
+
+    def both(theta: Array, spins: Array) -> tuple[Array, Array]:
+        leaves = definition.layout.leaves(theta)
+        found = log_amplitudes(module, definition.layout.tree(leaves), spins)
+        return found, definition.apply(leaves, spins)
+
+    found, wanted = jax.device_get(jax.jit(both)(theta, spins))
+    alive = np.isfinite(wanted)
+    require_agreement(amplitudes=np.exp(found[alive] - wanted[alive]) - 1)
 
 
 @functools.lru_cache(maxsize=16)
@@ -49,13 +89,9 @@ def checked_kernel(module: Transformer) -> "Kernel":
     """Compares log Ψ, and its slope along one random direction, at random weights."""
     from hpcnqs.ansatz.vit.kernel.transformer import Kernel
 
-    random = np.random.default_rng(0)
-    spins = random.choice(np.array([-1, 1], np.int8), (Kernel.lanes, module.L**2))
-    variables = jax.eval_shape(module.init, jax.random.key(0), spins)
-    definition = FlaxBackend(module.clone(dtype=np.float64), variables, np.float64)
-    layout = definition.layout
+    definition, theta, spins = _random_case(module, Kernel.lanes)
+    random, layout = np.random.default_rng(1), definition.layout
     kernel = Kernel(module, layout.starts, layout.size)
-    theta = random.normal(0, 0.4, layout.size).astype(np.float32)
     direction = random.normal(size=layout.size)
 
     in_flax = unoptimised(lambda theta, spins: definition.apply(layout.leaves(theta), spins))
