@@ -38,7 +38,7 @@ def config(case: str, precision: str) -> dict[str, Any]:
 
 
 def settings(peer: str, case: str, search: bool) -> list[dict[str, Any]]:
-    """The first of each list is the fastest that was found: small chunks on a CPU, large on a GPU."""
+    """The first is the fastest that was found: small chunks on a CPU, and large ones on a GPU."""
     samples = CASES[case][-1]
     chunks = [size for size in (32, 64, 256, 500, 2000) if samples % size == 0]
     chunks = chunks[::-1] if launcher.expects_a_gpu() else chunks

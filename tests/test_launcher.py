@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import pytest
 
 from hpcnqs import InputError
 from hpcnqs.parallel import launcher
 
 OPEN_MPI = {"OMPI_COMM_WORLD_SIZE": "8", "OMPI_COMM_WORLD_LOCAL_RANK": "1"}
+NO_DEVICE = 100  # of CUDA's driver
 SRUN = {"SLURM_STEP_NUM_TASKS": "2", "SLURM_LOCALID": "0"}
 
 
@@ -41,13 +44,17 @@ def test_more_ranks_than_gpus_are_refused():
         launcher.gpu_for(launcher.Launch("srun", 4, 2), {"CUDA_VISIBLE_DEVICES": "0,1"})
 
 
-@pytest.mark.parametrize("hidden", [{}, {"JAX_PLATFORMS": "cpu"}, {"CUDA_VISIBLE_DEVICES": ""}])
-def test_on_a_gpu_xla_tunes_nothing_and_compiles_on_all_cores(monkeypatch, tmp_path, hidden):
+@pytest.mark.parametrize(
+    ("environ", "status"), [({}, 0), ({"JAX_PLATFORMS": "cpu"}, 0), ({}, NO_DEVICE)]
+)
+def test_on_a_gpu_xla_tunes_nothing_and_compiles_on_all_cores(
+    monkeypatch, tmp_path, environ, status
+):
     (tmp_path / "jax_plugins").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(launcher, "_DRIVER", tmp_path)
-    found = launcher.xla_settings(hidden | {"XLA_FLAGS": "--xla_gpu_autotune_level=2"})
-    if hidden:
+    monkeypatch.setattr("ctypes.CDLL", lambda _: SimpleNamespace(cuInit=lambda _: status))
+    found = launcher.xla_settings(environ | {"XLA_FLAGS": "--xla_gpu_autotune_level=2"})
+    if environ or status:
         assert found == {"PJRT_NPROC": "1"}
         return
     ours, *_, users = found["XLA_FLAGS"].split()

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import jax
 
 T = TypeVar("T")
+_SMALL_CARD = 12 * 10**9  # what JAX takes of 16 GB
 
 
 def on_cpu() -> bool:
@@ -16,6 +17,11 @@ def on_cpu() -> bool:
 def memory(figure: str = "bytes_limit") -> int:
     """Bytes of a GPU's own memory. A CPU has none."""
     return (jax.local_devices()[0].memory_stats() or {}).get(figure, 0)
+
+
+def memory_for_chunks() -> int:
+    """Under some allocators a GPU tells nothing, and is then taken to be a small one."""
+    return memory() or _SMALL_CARD
 
 
 def compiled(function: Callable[..., T], **options: Any) -> Callable[..., T]:
@@ -28,15 +34,3 @@ def loop(count: int, body: Callable[[Any, T], T], start: T) -> T:
     if on_cpu():
         return functools.reduce(lambda carry, number: body(number, carry), range(count), start)
     return jax.lax.fori_loop(0, count, body, start)
-
-
-def unfused(array: jax.Array) -> jax.Array:
-    """The same array, computed once and stored. If its first entry is NaN, all become so.
-
-    On a CPU, XLA would merge its computation into the loops that read it, which can be several
-    times slower. It ignores `optimization_barrier` there, but does not look across a branch.
-    """
-    if not on_cpu():
-        return array
-    is_nan = jax.numpy.isnan(array.ravel()[0])
-    return jax.lax.cond(is_nan, lambda x: x * jax.numpy.nan, lambda x: x, array)

@@ -1,5 +1,6 @@
 """What mpirun or srun says about this process, and the share of its node that follows from it."""
 
+import ctypes
 import os
 import socket
 import sys
@@ -18,7 +19,6 @@ _VARIABLES = {
     "Hydra": ("PMI_SIZE", "MPI_LOCALRANKID"),
     "srun": ("SLURM_STEP_NUM_TASKS", "SLURM_LOCALID"),
 }
-_DRIVER = Path("/dev/nvidiactl")
 # XLA would choose its products by timing them, so a resumed run could round differently. That also
 # takes most of the time of compiling, and gains nothing on cuBLAS here.
 _UNTUNED = "--xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
@@ -57,9 +57,13 @@ def gpu_for(launch: Launch, environ: Mapping[str, str] = os.environ) -> str | No
 
 
 def expects_a_gpu(environ: Mapping[str, str] = os.environ) -> bool:
-    """As far as can be told before JAX starts."""
-    is_hidden = environ.get("JAX_PLATFORMS") == "cpu" or environ.get("CUDA_VISIBLE_DEVICES") == ""
-    return not is_hidden and _DRIVER.exists() and find_spec("jax_plugins") is not None
+    """Whether JAX will take one. After this call, CUDA_VISIBLE_DEVICES can no longer choose it."""
+    if environ.get("JAX_PLATFORMS") == "cpu" or find_spec("jax_plugins") is None:
+        return False
+    try:
+        return ctypes.CDLL("libcuda.so.1").cuInit(0) == 0  # fails if this process may use none
+    except OSError:
+        return False
 
 
 def xla_settings(environ: Mapping[str, str] = os.environ) -> dict[str, str]:

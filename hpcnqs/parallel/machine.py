@@ -75,7 +75,7 @@ def chunk(activations: int, layers: int) -> int:
     if device.on_cpu():
         budget, most = 2**15, 256
     else:
-        budget, most = device.memory() // (4 * _PULLBACK_BYTES * layers), 2**16
+        budget, most = device.memory_for_chunks() // (4 * _PULLBACK_BYTES * layers), 2**16
     return min(max(2 ** (budget // activations).bit_length() // 2, _LEAST_CHUNK), most)
 
 

@@ -66,6 +66,7 @@ def run_stages(whole: Problem, session: Session, until: int) -> None:
                 state.spared += int(end) - state.position
             if _is_beaten(whole, record):
                 state.spared += config.steps - state.position
+                session.note(f"leaving the start {state.prior} unfinished, since it cannot win")
             steps_left = np.clip(ends - state.position, 0, lengths)
             steps_left += 0 if config.has_heats else len(record.untried) * lengths
             seconds = time_left.seconds_left(work[number], steps_left @ work)
@@ -89,14 +90,12 @@ def _has_stopped_gaining(stepper: Stepper) -> bool:
 
 
 def _is_beaten(whole: Problem, record: Record) -> bool:
-    """A state with heats, once it is whole. A sign prior may still win late."""
+    """Only a state with its last ansatz and symmetries can tell. A sign prior may win late."""
     config, state, best = whole.config, record.state, record.best
-    if (
-        best is None
-        or not config.has_heats
-        or record.is_heat
-        or whole.in_stage(state.stage) is not whole
-    ):
+    if best is None or not config.has_heats or record.is_heat:
+        return False
+    is_projected = config.generators(state.stage) == config.generators()
+    if whole.in_stage(state.stage) is not whole or not is_projected:
         return False
     return whole.comm.on_root(lambda: is_beaten(state, best, config.model.coupling))
 

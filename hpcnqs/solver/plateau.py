@@ -49,9 +49,15 @@ def has_stopped_gaining(
 
 
 def is_beaten(state: TrainingState, best: TrainingState, coupling: float) -> bool:
-    """Whether a state has no hope left of ending below the best. Hope shrinks with the variance."""
-    steps = np.sum(state.history["stage"] == state.stage)
-    if steps < _FIRST or steps % _EVERY:
+    """Whether a state has no hope left of ending below the best. Hope shrinks with the variance.
+
+    It must have settled first, since a state that is leaving an excited level may fall far.
+    """
+    energy, variance = (_of_this_stage(state, name) for name in ("energy", "variance"))
+    if len(energy) < _FIRST or np.sum(state.history["stage"] == state.stage) % _EVERY:
+        return False
+    fall, noise = last_fall(energy, JUDGED)
+    if fall > _SIGNIFICANT * noise or last_fall(np.log(variance + 1e-300), JUDGED)[0] < 0:
         return False
     mine, theirs = reached(state, JUDGED), reached(best)
     doubt = _SIGNIFICANT * np.hypot(mine.error, theirs.error)

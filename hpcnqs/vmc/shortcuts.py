@@ -16,7 +16,8 @@ def at_once(entries: int) -> int:
     """How many things with this many entries each to work on together."""
     if device.on_cpu():
         return max(1, _CPU_ENTRIES // entries)
-    return max(1, min(device.memory() // _GPU_BYTES_AN_ENTRY, _MOST_GPU_ENTRIES) // entries)
+    room = min(device.memory_for_chunks() // _GPU_BYTES_AN_ENTRY, _MOST_GPU_ENTRIES)
+    return max(1, room // entries)
 
 
 class Walk(abc.ABC):

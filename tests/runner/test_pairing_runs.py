@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hpcnqs
+from hpcnqs.solver import optimise, trials
 from hpcnqs.store import files
 from tests import support
 
@@ -44,6 +45,17 @@ def test_each_start_has_a_heat_and_one_is_enriched(whole):
     assert heats == ["neel", "bonds"]
     assert finished.history["terms"].tolist() == [1] * 4 + [16] * 4
     assert finished.results["total_spin_squared"]["mean"] == pytest.approx(0, abs=1e-9)
+
+
+def test_a_beaten_start_takes_no_more_steps_and_changes_nothing(tmp_path, whole, monkeypatch):
+    asked = []
+    monkeypatch.setattr(trials, "_SURE", 1e3)  # so that both starts are trained
+    monkeypatch.setattr(optimise, "is_beaten", lambda state, *_: asked.append(state.step) or True)
+    found = run(tmp_path)
+    assert set(asked) == {5}  # the first step of the whole state
+    assert len(found.summary["trials"]) > len(whole[0].summary["trials"])
+    assert found.results == whole[0].results
+    assert any("unfinished, since it cannot win" in note for note in found.summary["notes"])
 
 
 @pytest.mark.parametrize(

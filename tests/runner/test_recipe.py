@@ -11,7 +11,7 @@ from hpcnqs import InputError
 from hpcnqs.calculation import cost
 from hpcnqs.parallel.comm import Comm
 from hpcnqs.solver import trials, trust
-from hpcnqs.solver.plateau import has_stopped_gaining
+from hpcnqs.solver.plateau import has_stopped_gaining, is_beaten
 from hpcnqs.store.records import HISTORY, Record, TrainingState
 from tests import support
 
@@ -59,6 +59,26 @@ def test_a_stage_that_ends_at_its_most_steps_is_a_doubt_until_the_run_is_extende
 
     assert "stage 3 was still gaining" in doubts(100, 100, 1000, 60)[0]
     assert doubts(100, 100, 990, 60) == doubts(100, 100, 1000, 1000) == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "above", "variance", "beaten"),
+    [(60, 0.3, 0.2, True), (60, 0.3, 0.5, False), (50, 0.3, 0.2, False), (60, 1e-3, 0, False)],
+)
+def test_a_state_is_beaten_once_neither_its_variance_nor_noise_can_save_it(
+    steps, above, variance, beaten
+):
+    best = state_with(np.zeros(200), np.zeros(200))
+    assert is_beaten(state_with(np.full(steps, above), np.full(steps, variance)), best, 1) == beaten
+
+
+@pytest.mark.parametrize("gap", [0.25, 0.5])
+@pytest.mark.parametrize("crossing", [30, 60, 90])
+def test_a_state_on_its_way_down_from_an_excited_level_is_never_beaten(gap, crossing):
+    best = state_with(np.full(200, 0.4 * gap), np.zeros(200))
+    excited = 1 / (1 + np.exp(0.2 * gap * (np.arange(200) - crossing)))  # its weight
+    energy, variance = gap * excited, gap**2 * excited * (1 - excited)
+    assert not any(is_beaten(state_with(energy[:n], variance[:n]), best, 1) for n in range(1, 200))
 
 
 def compete(monkeypatch, config, heats, ends, contested=False):

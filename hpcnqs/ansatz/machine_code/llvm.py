@@ -43,6 +43,7 @@ class Function:
         self, count: "int | Index", body: Callable[..., Any], carry: Sequence["Vector"] = ()
     ) -> list["Vector"]:
         """carry = body(index, *carry), `count` ≥ 1 times."""
+        assert not isinstance(count, int) or count >= 1
         end, before = count if isinstance(count, int) else count.name, self._block
         self._block = label = f"b{len(self._lines)}"
         self.effect(f"br label %{label}\n{label}:")

@@ -37,7 +37,8 @@ class PairingBackend(FlaxBackend):
         super().__init__(module, variables, dtype)
         self.pairs, self.factor, self.factor_period = module.pairs, factor, factor_period
         self.note = factor.note if factor else None
-        self._has_kernel = device.on_cpu() and self.dtype == np.float32
+        has_swaps = self.pairs.ups < self.pairs.sites
+        self._has_kernel = device.on_cpu() and self.dtype == np.float32 and has_swaps
         check = functools.partial(cpu_terms.check, self.pairs.sites, self.pairs.sz)
         if self._has_kernel and (cause := kernels.fault(check)):
             self._has_kernel = False

@@ -17,6 +17,7 @@ from hpcnqs.ansatz.pairing.terms import Terms
 from hpcnqs.vmc.kernels import require_agreement, unoptimised
 
 LEAST_LANES = 3  # with fewer, the empty lanes cost more than the kernel gains
+_call = functools.partial(jax.ffi.ffi_call, vmap_method="sequential")
 
 
 class KernelTerms(Terms):
@@ -49,7 +50,7 @@ class KernelTerms(Terms):
             ShapeDtypeStruct((scratch, LANES), f.dtype),
         )
         columns = self.pairs.with_orbitals(order).astype(jnp.int64)
-        pivots, inverses, blocks, _ = jax.ffi.ffi_call(target, results)(f, columns)
+        pivots, inverses, blocks, _ = _call(target, results)(f, columns)
         log_modulus = jnp.log(pivots[:, :, :n]).sum(axis=2, dtype=float) / 2
         angle = jnp.arctan2(pivots[:, :, n + 1], pivots[:, :, n]).astype(float)
         angle = jnp.where(jnp.isfinite(log_modulus), angle, jnp.nan)  # or it would pass for a 0
@@ -75,12 +76,12 @@ class KernelTerms(Terms):
         down = down[..., :n] + first.swapaxes(0, 1)[:, :, None, :, None]
         places = jnp.stack(jnp.broadcast_arrays(down, across[..., n:]), axis=-2)
         places = places.reshape(rows, samples, terms * K, 2 * n)
-        places = jnp.pad(places, ((0, 0), (0, 0), (0, -self.lanes % LANES), (0, 0)))
+        places = jnp.pad(places, ((0, 0), (0, 0), (0, -self.lanes % LANES), (0, 0)), mode="edge")
         results = (
             ShapeDtypeStruct(shape, jnp.complex64),
             ShapeDtypeStruct(tableaus.inverse.shape[1:], jnp.float32),
         )
-        scatter = jax.ffi.ffi_call(cpu_kernel.scatter(n), results, input_output_aliases={3: 0})
+        scatter = _call(cpu_kernel.scatter(n), results, input_output_aliases={3: 0})
         parts = jnp.stack([by_row.real, by_row.imag], axis=-2)
         return scatter(tableaus.inverse, parts, places, jnp.zeros(shape, jnp.complex64))[0]
 

@@ -111,7 +111,8 @@ def _kernel(x_in: Any, mixed_in: Any, layers: Any, x_out: Any, values_out: Any) 
 
     inputs, totals = _normalised(x, d), [jnp.zeros_like(part) for part in x]
     for rows in _pieces(2 * d):  # the wide layer is never whole, to spare registers
-        wide = _halves(jnp.maximum(dense(widen, inputs, rows), 0))
+        before = dense(widen, inputs, rows)
+        wide = _halves(jnp.where(before < 0, jnp.float32(0), before))  # `maximum` would hide a NaN
         totals = [_product(wide, narrow, rows, *each) for each in zip(pieces, totals, strict=True)]
     x = [
         part + _finished(total, narrow, piece)
