@@ -6,6 +6,8 @@ from importlib.util import find_spec
 import pytest
 from hypothesis import settings
 
+from hpcnqs.parallel import launcher
+
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 gc.set_threshold(100_000)  # tracing makes many objects, and few cycles
@@ -25,6 +27,7 @@ os.environ.setdefault("NPROC", "1")
 # Tiny networks spend their time compiling. `support.AS_USERS_RUN` undoes this.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes"
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # tests share a GPU
+os.environ |= launcher.xla_settings()  # collecting the tests starts JAX, and then it is too late
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -11,11 +11,11 @@ from hpcnqs.errors import InputError
 from hpcnqs.optimisers.cost import Work
 from hpcnqs.sweeps.tasks import Task, tasks_with_configs
 
-_CORE_GFLOPS, _GPU_GFLOPS = 120.0, 3000.0
+_CORE_GFLOPS, _GPU_GFLOPS = 120.0, 10000.0
 METHOD = (
     "Time is the arithmetic of every step and of the measurement over a rank's rate, plus the "
     "all-gathers over `link_gb_per_second`. The rate is `gflops` from the site file, or else "
-    f"{_CORE_GFLOPS:g} a CPU core (with AVX-512) or {_GPU_GFLOPS:g} a GPU (a guess). Compiling and "
+    f"{_CORE_GFLOPS:g} a CPU core (with AVX-512) or {_GPU_GFLOPS:g} a GPU (an H100). Compiling and "
     "queueing are left out. A stage that may end early counts in full. "
     "`hpcnqs bench` measures `gflops`."
 )
