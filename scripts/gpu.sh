@@ -7,4 +7,4 @@ python -c 'import sys; sys.version_info >= (3, 12) or sys.exit("error: tachys ne
 pip install --quiet --editable '.[cuda,dev]' tachys
 python -c 'import sys, hpcnqs.parallel.device; hpcnqs.parallel.device.on_cpu() and sys.exit("error: JAX finds no GPU")'
 pytest -m 'not slow and not mpi' tests/ansatz tests/vmc tests/runner
-python analysis/benchmark.py paper --search
+python analysis/benchmark.py paper
