@@ -96,6 +96,7 @@ def smoothed(curve: Curve, L: int) -> tuple[np.ndarray, np.ndarray]:
 
 def draw(out: Path, sizes: list[int]) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     figure = Figure((4 * len(sizes), 3.2), layout="constrained")
     axes = figure.subplots(1, len(sizes), sharey=True, squeeze=False)[0]
@@ -106,6 +107,8 @@ def draw(out: Path, sizes: list[int]) -> None:
                 ax.loglog(seconds, errors, "o-", markersize=3, label=label)
                 print(f"{L}×{L} {label}: {errors[-1]:.1e} at {seconds[-1]:.0f} s")
         ax.set(title=f"{L}×{L}", xlabel="seconds")
+        ax.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        ax.tick_params(which="minor", labelbottom=False)
     axes[0].set(ylabel="relative error of the energy", ylim=(None, 0.2))
     axes[0].legend()
     figure.savefig(out / "error-against-time.png", dpi=130)

@@ -27,7 +27,7 @@ Start = Annotated[Literal["neel", "stripes", "bonds"], Word]
 # Measured on a CPU, in units of matrix products: a tableau takes 32n³, and this much an entry.
 _AN_ENTRY = 600
 _A_SWEEP = 20  # tableaus that cost as much as a chain's sweep
-_WITHOUT_THE_KERNEL = 8  # times slower, in float64
+_WITHOUT_THE_KERNEL = 12  # times slower, in float64
 _TABLEAU_COPIES = 4  # that are alive at once
 
 

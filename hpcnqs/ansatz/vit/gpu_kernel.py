@@ -7,7 +7,7 @@ Tensor cores take float16. So each factor is split into a high and a low half, a
 give 22 bits, where float32 has 24. A tile's sides must be powers of two, so features are cut into
 pieces, such as 72 into 64 and 16.
 
-JAX 0.11 deprecates this back end of Pallas. Its successor does not run on an A100.
+JAX 0.11 deprecates this back end of Pallas, so a later JAX will need another.
 """
 
 import math
