@@ -38,6 +38,8 @@ class KernelBackend(FlaxBackend):
 class GpuBackend(FlaxBackend):
     """Amplitudes come from the GPU's kernel. Derivatives are far fewer, and stay with Flax."""
 
+    module: Transformer
+
     def log_amplitudes(self, prepared: PreparedParameters, spins: Array, chunk: int) -> Array:
         from hpcnqs.ansatz.vit.gpu_kernel import log_amplitudes
 
