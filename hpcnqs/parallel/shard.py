@@ -52,7 +52,7 @@ class Shard:
         return self.indices < self.total
 
     def mine(self, everyone: A) -> A:
-        if self.valid.all():  # on a device, a slice takes a tenth of the time of indexing
+        if self.valid.all():  # on a device, indexing costs milliseconds that a slice does not
             return everyone[self.comm.rank * self.size : (self.comm.rank + 1) * self.size]
         return everyone[np.minimum(self.indices, self.total - 1)]
 

@@ -117,6 +117,8 @@ def test_local_energies_and_rows_are_those_of_the_plain_determinant(case):
     found, O = jax.jit(functools.partial(sampled._local, fast, H))(prepared, state.chains)
     wanted = jax.jit(functools.partial(local.local_energies, plain, H))(prepared, state.chains)
     np.testing.assert_allclose(np.exp(found.log_psi - wanted.log_psi), 1, atol=1e-9)
+    alone = jax.jit(fast.log_psi)(prepared, state.chains)
+    np.testing.assert_allclose(np.exp(alone - wanted.log_psi), 1, atol=1e-9)
     for name in ("log_weight", "shares", "energies"):
         np.testing.assert_allclose(getattr(found, name), getattr(wanted, name), atol=1e-8)
     rows = jax.jit(functools.partial(jacobian, plain))

@@ -33,20 +33,15 @@ def _product(a: Array, b: Array) -> Array:
     return jax.lax.complex(a.real @ b.real - a.imag @ b.imag, a.real @ b.imag + a.imag @ b.real)
 
 
-def _pivots_and_inverse(A: Array) -> tuple[Array, Array]:
-    """From one factorisation. The product of the pivots is the determinant."""
+def _inverted(A: Array) -> tuple[Array, Array]:
+    """log det A and A⁻¹, from one factorisation."""
     lu, swaps, permutation = jax.lax.linalg.lu(A)
     rows, diagonal = jnp.arange(A.shape[-1], dtype=jnp.int32), lu.diagonal(0, -2, -1)
     inverse = (permutation[..., None] == rows).astype(A.dtype)
     solve = jax.lax.linalg.triangular_solve
     inverse = solve(lu, inverse, left_side=True, lower=True, unit_diagonal=True)
     inverse = solve(lu, inverse, left_side=True, lower=False)
-    return jnp.where(swaps == rows, diagonal, -diagonal), inverse
-
-
-def _inverted(A: Array) -> tuple[Array, Array]:
-    """log det A and A⁻¹."""
-    pivots, inverse = _pivots_and_inverse(A)
+    pivots = jnp.where(swaps == rows, diagonal, -diagonal)
     moduli = abs(pivots)
     phase = (pivots / moduli).prod(axis=-1)
     log_modulus = jnp.log(moduli).sum(axis=-1, dtype=float)  # the determinant itself would overflow
