@@ -15,7 +15,7 @@ from hpcnqs.errors import InputError
 from hpcnqs.store.retry import explaining, patiently
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
-_CAPITALS = {"l": "L", "j": "J", "j2": "J2"}
+_CAPITALS = {"l": "L", "j": "J", "j2": "J2", "j3": "J3"}
 _MAX_DEPTH = 32  # far more than any setting needs, and far less than Python can recurse
 _TOO_DEEP = f"tables or lists are nested more than {_MAX_DEPTH} deep"
 

@@ -1,7 +1,6 @@
 """A planned calculation as the runner's work: train, measure, and judge the result."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from hpcnqs.calculation import cost, growth
@@ -14,13 +13,11 @@ from hpcnqs.errors import InputError
 from hpcnqs.parallel import machine
 from hpcnqs.parallel.comm import Comm
 from hpcnqs.runner.session import Session
-from hpcnqs.solver import target
-from hpcnqs.solver.measure import measure, outdated
+from hpcnqs.solver.levels import lowest_levels
+from hpcnqs.solver.measure import outdated
 from hpcnqs.solver.optimise import fresh_state
-from hpcnqs.solver.outcome import outcome
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.symmetrise import SECOND_CHARACTER
-from hpcnqs.solver.trials import optimise
 from hpcnqs.store.records import Outcome, Record, TrainingState
 
 
@@ -189,18 +186,10 @@ class Solve:
             record.probe = {"spins": spins, "log_psi": problem.probe(record.state, spins)}
 
     def run(self, session: Session) -> Outcome:
-        problem, record = self.problem, session.record
         self._announce(session)
         session.save()
         session.pause()
-        is_final = partial(target.is_final, problem, session)
-        while True:
-            optimise(problem, session)
-            if record.measurement is None:
-                session.save()  # the optimisation is the dear part
-            if measure(trained := problem.in_stage(record.state.shape), session, is_final):
-                record.parameter_count = trained.network(record.state.prior).size
-                return outcome(trained, record)
+        return lowest_levels(self.problem, session)
 
     def _announce(self, session: Session) -> None:
         problem, record, comm = self.problem, session.record, session.comm
