@@ -172,7 +172,7 @@ class Record:
     leader: TrainingState | None = None  # of the finished heats
     measurement: Measurement | None = None
     outcome: Outcome | None = None
-    further: list["Record"] = field(default_factory=list)  # one for each level above the lowest
+    further: dict[str, "Record"] = field(default_factory=dict)  # the levels "1", "2" and so on
     lower_steps: list[int] = field(default_factory=list)  # of the levels that such a one avoids
 
     def to_tree(self) -> dict[str, Any]:
@@ -186,5 +186,5 @@ class Record:
             tree["outcome"] = Outcome(**tree["outcome"])
         for name in filter(tree.get, ("state", "best", "leader")):
             tree[name] = TrainingState.from_tree(tree[name])
-        tree["further"] = [cls.from_tree(each) for each in tree.get("further", [])]
+        tree["further"] = {n: cls.from_tree(each) for n, each in tree.get("further", {}).items()}
         return cls(**tree)
