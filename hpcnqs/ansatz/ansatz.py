@@ -49,6 +49,16 @@ class Ansatz(Component):
     def module(self, config: "Config") -> Any:
         """A Flax module, linen or NNX, from spins ±1 of shape [batch, N] to log Ψ [batch]."""
 
+    @property
+    def has_a_total_spin(self) -> bool:
+        """Whether S is exactly |Sz|."""
+        return False
+
+    @property
+    def tries_every_character(self) -> bool:
+        """Whether each block of the sector gets a heat."""
+        return False
+
     # Computing
 
     def backend(self, module: Any, variables: Mapping[str, Any], dtype: Any) -> "FlaxBackend":
@@ -175,7 +185,7 @@ class Ansatz(Component):
     def growth_faults(self, config: "Config", old: "Config") -> list[str]:
         """What keeps the state of `old` from growing into this, each with the valid choices."""
         before, now = old.model.lattice(), config.model.lattice()
-        if (now.extent, now.sites) == (before.extent, before.sites):
+        if (now.supercell(), now.sites) == (before.supercell(), before.sites):
             return []
         return [f"a lattice of {now.shape()} cells. Valid choice: {before.shape()}"]
 

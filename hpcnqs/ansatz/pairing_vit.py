@@ -43,6 +43,10 @@ class PairingViT(Pairing):
     window: Annotated[Int, Field(ge=0)]
 
     @property
+    def has_a_total_spin(self) -> bool:
+        return self.symmetric and not self.layers
+
+    @property
     def _vit(self) -> ViT:
         return ViT.model_construct(**self.model_dump(include=_VIT_KEYS))
 

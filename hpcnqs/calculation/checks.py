@@ -4,11 +4,12 @@ import math
 
 from hpcnqs.calculation.config import Config
 from hpcnqs.calculation.growth import check_enrichment
-from hpcnqs.errors import InputError, choices
+from hpcnqs.errors import InputError
 from hpcnqs.lattices import symmetry
 from hpcnqs.models.model import MAX_STATES
 from hpcnqs.observables.energy_limit import ROUND_OFF
 from hpcnqs.observables.results import check_keys
+from hpcnqs.spins.sector_group import named_group
 
 
 def config(config: Config) -> None:
@@ -34,6 +35,7 @@ def config(config: Config) -> None:
     check_enrichment(config)
     _characters(config)
     _target(config)
+    _levels(config)
     model.check_run(config)
 
 
@@ -60,6 +62,11 @@ def _period(config: Config) -> None:
     model, name, period = config.model, config.ansatz.name, config.ansatz.period(config.sector)
     if period is None:
         return
+    if config.sector.has_any_momentum and period != model.lattice().extent:
+        raise InputError(
+            f'sector.momentum: "any" needs a state without a period, which the {name} ansatz '
+            "has. Sweep over the momenta"
+        )
     if any(cells % step for cells, step in zip(period, model.space_group.steps, strict=True)):
         raise InputError(
             f"ansatz.name: {name} is invariant under translations by {list(period)} cells, and "
@@ -70,7 +77,7 @@ def _period(config: Config) -> None:
 
 
 def _stages(config: Config) -> None:
-    space_group = config.model.space_group
+    space_group = config.space_group
     translated = config.bare_group().period == space_group.steps or config.ansatz.is_a_projection
     for number, stage in enumerate(config.stages):
         key = f"stages.{number}.symmetry"
@@ -110,36 +117,24 @@ def _target(config: Config) -> None:
             raise InputError(f"target.stages.{number}.symmetry: list it under [[stages]]")
 
 
-def named_group(config: Config) -> symmetry.Group:
-    """The sector's momentum and the characters that the user named, each checked."""
-    space_group, sector = config.model.space_group, config.sector
-    known = space_group.generators(config.momentum)
-    maps = {label: g for labelled in known.values() for label, g in labelled.items()}
-    valid = [label for label in maps if not label.startswith("translation")]
-    if sector.sz:
-        valid = [label for label in valid if label != "spin-flip"]
-    group = space_group.group(config.momentum, space_group.steps)
-    for label in sector.characters:
-        if label not in valid:
-            raise InputError(
-                f"sector.characters.{label}: not a symmetry at sz = {sector.sz}, momentum "
-                f"{sector.momentum}; {choices(label, valid) if valid else 'there is none'}"
-            )
-    for label in (label for label in valid if label in sector.characters):
-        name, allowed = sector.characters[label], group.allowed(maps[label])
-        turn = symmetry.character_turn(name)
-        if turn is None or turn not in allowed:
-            names = ", ".join(map(symmetry.character_name, allowed))
-            raise InputError(
-                f"sector.characters.{label}: {name} does not fit the momentum and the other "
-                f"characters. Valid choices: {names or 'none, so leave this one out'}"
-            )
-        group = group.adding(maps[label], turn)
-    return group
+def _levels(config: Config) -> None:
+    sector, ansatz = config.sector, config.ansatz
+    if sector.spin is not None and not ansatz.has_a_total_spin:
+        raise InputError(
+            "sector.spin: only the pairing ansatz with ansatz.symmetric = true has a total spin"
+        )
+    if sector.levels == 1:
+        return
+    if not ansatz.tries_every_character:
+        raise InputError("sector.levels: it needs the pairing ansatz with ansatz.scan = true")
+    if config.sampling.exact or not config.steps:
+        raise InputError("sector.levels: it needs training steps, and no sampling.exact")
+    if (count := sum(block.states * block.copies for block in config.blocks)) < sector.levels:
+        raise InputError(f"sector.levels: this sector has only {count} state(s)")
 
 
 def _characters(config: Config) -> None:
     if config.sector.characters:
-        named_group(config)
+        named_group(config.space_group, config.sector)
         for label in config.sector.characters.keys() - config.generators().keys():
             raise InputError(f"sector.characters.{label}: no stage lists this symmetry")

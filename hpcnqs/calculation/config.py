@@ -12,10 +12,13 @@ from hpcnqs.ansatz import Ansatz
 from hpcnqs.config.table import Count, Int, Positive, Table, Word, validate, word
 from hpcnqs.lattices import symmetry
 from hpcnqs.lattices.maps import Map
+from hpcnqs.lattices.space_group import SpaceGroup
 from hpcnqs.models import Model
 from hpcnqs.observables import Observable
 from hpcnqs.optimisers import Optimiser
+from hpcnqs.spins.blocks import Block, blocks
 from hpcnqs.spins.sector import Sector
+from hpcnqs.spins.sector_group import named_group
 
 TABLE_SITES = 16  # up to here a step asks for more amplitudes than the sector has states
 _HEAT_STEPS = 150  # where no stage has a plainer state
@@ -101,7 +104,7 @@ class Config(Table):
 
     def as_dict(self) -> dict[str, Any]:
         """As it is stored. `assemble` is the inverse."""
-        not_fixed = set() if self.model.conserves_sz else {"sz", "momentum", "characters"}
+        not_fixed = set() if self.model.conserves_sz else {"sz", "momentum", "characters", "levels"}
         tree = self.model_dump(exclude={"sector": not_fixed}, exclude_none=True)
         for component in (self.model, self.ansatz, self.optimizer):
             tree[component.kind] = component.as_table()
@@ -134,7 +137,8 @@ class Config(Table):
 
     @property
     def has_heats(self) -> bool:
-        return self.ansatz.has_heats and (len(self.priors()) > 1 or self.start.run is not None)
+        has_rivals = len(self.priors()) > 1 or self.start.run is not None
+        return self.ansatz.has_heats and (has_rivals or self.ansatz.tries_every_character)
 
     @property
     def first_whole_stage(self) -> int:
@@ -177,12 +181,16 @@ class Config(Table):
     # Symmetry
 
     @property
+    def space_group(self) -> SpaceGroup:
+        return self.model.symmetries(self.sector)
+
+    @property
     def momentum(self) -> symmetry.Momentum:
-        return self.model.space_group.reduced(self.sector.momentum)
+        return self.space_group.reduced(self.sector.wave_numbers)
 
     def bare_group(self) -> symmetry.Group:
         """The symmetry that the network has before any projection."""
-        return self.model.space_group.group(self.momentum, self.ansatz.period(self.sector))
+        return self.space_group.group(self.momentum, self.ansatz.period(self.sector))
 
     def _listed(self, stage: int | None) -> tuple[str, ...]:
         so_far = self.stages[: None if stage is None else stage + 1]
@@ -190,9 +198,9 @@ class Config(Table):
 
     def generators(self, stage: int | None = None) -> dict[str, Map]:
         """The generators switched on up to and including a stage; by default, all."""
-        known = self.model.space_group.generators(self.momentum)
+        known = self.space_group.generators(self.momentum)
         listed = (known.get(name, {}) for name in self._listed(stage))
-        always = self.model.space_group.translations if self.ansatz.is_a_projection else {}
+        always = self.space_group.translations if self.ansatz.is_a_projection else {}
         return always | {label: g for labelled in listed for label, g in labelled.items()}
 
     def has_every_symmetry(self, stage: int) -> bool:
@@ -207,6 +215,12 @@ class Config(Table):
         group = self.bare_group().with_all(tuple(self.generators(stage).values()))
         is_real = self.conjugates(stage) and group.has_real_characters
         return replace(group, conjugation=symmetry.Turn(0)) if is_real else group
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Those of the sector, under the symmetries that the stages list."""
+        named = named_group(self.space_group, self.sector)
+        return blocks(named, self.generators(), self.sector, self.ansatz.has_a_total_spin)
 
     # Sizes
 

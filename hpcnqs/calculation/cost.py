@@ -55,7 +55,7 @@ def measurement(config: Config, ranks: int) -> Work:
         return Work(config.ansatz.amplitude_flops(config) * config.state_count / ranks)
     a_site = NEIGHBOURS_A_SITE + sum(each.amplitudes_a_site for each in config.measure.observables)
     a_sample = config.ansatz.sample_flops(config, len(config.full_group().terms), a_site, rows=0)
-    return Work(config.measure.samples * a_sample / ranks)
+    return Work(config.sector.levels * config.measure.samples * a_sample / ranks)
 
 
 def _lanczos_sample(config: Config) -> float:
@@ -87,20 +87,22 @@ def lanczos_samples(config: Config, steps: Sequence[int], shape: int | None = No
 def lanczos(config: Config, ranks: int) -> Work:
     if config.sampling.exact or not config.measure.lanczos:
         return Work(0)
-    samples = lanczos_samples(config, [stage.steps for stage in config.stages])
+    samples = config.sector.levels * lanczos_samples(config, [each.steps for each in config.stages])
     return Work(samples * _lanczos_sample(config) / config.ansatz.slowdown(config) / ranks)
 
 
 def steps_by_stage(config: Config) -> list[int]:
-    """Of all priors, or of all heats and one start. A stage that may end early counts in full."""
+    """Of all priors, or of all heats and one start a level. Each stage counts in full."""
     lengths, tried = [stage.steps for stage in config.stages], len(config.priors())
     if not config.has_heats:
         return [tried * steps for steps in lengths]
+    tried += len(config.blocks) if config.ansatz.tries_every_character else 0
     before = itertools.accumulate(lengths, initial=0)
     in_a_heat = (
         min(max(config.heat_steps - done, 0), n) for done, n in zip(before, lengths, strict=False)
     )
-    return [steps + tried * heat for steps, heat in zip(lengths, in_a_heat, strict=True)]
+    by_stage = zip(lengths, in_a_heat, strict=True)
+    return [config.sector.levels * steps + tried * heat for steps, heat in by_stage]
 
 
 def flops(config: Config, work: Work, cores: int) -> float:

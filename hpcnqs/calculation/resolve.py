@@ -27,6 +27,8 @@ def resolve(request: Request, inherited: Mapping[str, Any] | None = None) -> Con
     sector_table = model.sector_defaults() | table_at("sector", tree.get("sector", {}))
     sector = validate(Sector, sector_table, "sector", unknown=where_it_belongs)
     model.check_sector(sector)
+    if sector.spin is not None and abs(sector.sz) != sector.spin:
+        sector = sector.model_copy(update={"sz": sector.spin})  # any member has the same energy
     if "target" not in request.given:
         tree.pop("target", None)
     for key in ("ansatz", "sampling", "optimizer", "target"):

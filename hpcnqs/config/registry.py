@@ -19,6 +19,7 @@ BUILT_IN = {
         "shastry-sutherland": "hpcnqs.models.shastry_sutherland:ShastrySutherland",
         "heisenberg": "hpcnqs.models.heisenberg:Heisenberg",
         "j1-j2": "hpcnqs.models.j1_j2:J1J2",
+        "bonds": "hpcnqs.models.bonds:Bonds",
         "ising": "hpcnqs.models.ising:Ising",
         "toric-code": "hpcnqs.models.toric_code:ToricCode",
         PASSED: "hpcnqs.models.netket_model:PassedHamiltonian",
@@ -41,6 +42,10 @@ BUILT_IN = {
         "spin": "hpcnqs.observables.spin:SpinCorrelation",
         "plaquette": "hpcnqs.observables.plaquette:PlaquetteCorrelation",
         "total-spin": "hpcnqs.observables.total_spin:TotalSpin",
+        "structure-factor": "hpcnqs.observables.structure_factor:StructureFactor",
+        "moments": "hpcnqs.observables.moments:Moments",
+        "bond-energies": "hpcnqs.observables.bond_energies:BondEnergies",
+        "dimers": "hpcnqs.observables.dimers:DimerCorrelation",
     },
 }
 _imported = functools.cache(pkgutil.resolve_name)

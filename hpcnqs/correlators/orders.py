@@ -9,6 +9,7 @@ import scipy.sparse
 
 from hpcnqs import fourier
 from hpcnqs.spins.flip_space import FlipSpace
+from hpcnqs.spins.sector import ups
 from hpcnqs.spins.sz_space import SzSpace
 
 
@@ -57,7 +58,7 @@ class FixedSz:
     """At fixed Sz, what order n adds is an eigenspace of the sum over all swaps of two spins."""
 
     def __init__(self, space: SzSpace) -> None:
-        self.space, self.top = space, space.sites // 2 - abs(space.sz)
+        self.space, self.top = space, ups(space.sites, -abs(space.sz))
         n = np.arange(self.top + 1)
         self._levels = (self.top - n) * (space.sites - self.top - n) - n
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, Valida
 from hpcnqs.errors import InputError
 from hpcnqs.lattices.bipartition import bipartition
 from hpcnqs.lattices.maps import Map
+from hpcnqs.lattices.supercell import Periods, Supercell
 
 P = ParamSpec("P")
 Boundary = Literal["periodic", "open"]
@@ -37,7 +38,8 @@ def remembered(method: Callable[P, np.ndarray]) -> Callable[P, np.ndarray]:
 class Lattice(BaseModel):
     """A subclass gives `vectors` and `basis`. Bonds and symmetries follow from them.
 
-    Site b of cell (x, y) has the index (x * extent[1] + y) * len(basis) + b.
+    Site b of cell (x, y) has the index (x * extent[1] + y) * len(basis) + b. A tilted cluster
+    is given by its two `periods`, and its extent is then that of its `Supercell`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -49,8 +51,16 @@ class Lattice(BaseModel):
         "periodic",
         "periodic",
     )
+    periods: Periods | None = None
 
     def __init__(self, **fields: Any) -> None:
+        if periods := fields.get("periods"):
+            (a, b), (c, d) = periods
+            if a * d == b * c or "open" in fields.get("boundary", ()):
+                raise InputError(
+                    f"{type(self).__name__}: periods must not be parallel, nor a boundary open"
+                )
+            fields["extent"] = Supercell.of(periods)[:2]
         try:
             super().__init__(**fields)
         except ValidationError as error:
@@ -71,17 +81,30 @@ class Lattice(BaseModel):
 
     @property
     def is_even_torus(self) -> bool:
-        """Whether it is periodic, with one site a cell and whole 2×2 blocks of cells."""
-        is_even = not any(cells % 2 for cells in self.extent)
+        """Whether it is periodic and untilted, with one site a cell and whole 2×2 blocks."""
+        is_even = not any(cells % 2 for cells in self.extent) and not self.tilt
         return is_even and len(self.basis) == 1 and "open" not in self.boundary
 
+    @property
+    def tilt(self) -> int:
+        return Supercell.of(self.periods).tilt if self.periods else 0
+
+    def supercell(self, period: tuple[int, int] | None = None) -> Supercell:
+        """That of the cluster, or of a state that repeats after so many cells along each axis."""
+        along_x, along_y = period or self.extent
+        return Supercell(along_x, along_y, self.tilt % along_y)
+
+    def is_tiled_by(self, period: tuple[int, int]) -> bool:
+        block = self.supercell(period)
+        return all(block.reduced(*g.shift) == (0, 0) for g in self.supercell().translations)
+
     def shape(self) -> str:
-        return "×".join(map(str, self.extent))
+        return " by ".join(map(str, self.periods)) if self.periods else "{}×{}".format(*self.extent)
 
     def site(self, x: ArrayLike, y: ArrayLike, b: ArrayLike = 0) -> np.ndarray:
         """Cells beyond the edge wrap round."""
-        cell = np.mod(x, self.extent[0]) * self.extent[1] + np.mod(y, self.extent[1])
-        return cell * len(self.basis) + np.asarray(b)
+        x, y = self.supercell().reduced(np.asarray(x), np.asarray(y))
+        return (x * self.extent[1] + y) * len(self.basis) + np.asarray(b)
 
     @remembered
     def cells(self) -> np.ndarray:
@@ -95,6 +118,32 @@ class Lattice(BaseModel):
     def positions(self) -> np.ndarray:
         """In the plane, as [site, axis]."""
         return self.coordinates() @ np.array(self.vectors)
+
+    def shortest(self, steps: np.ndarray) -> np.ndarray:
+        """Vectors [..., axis] in the plane, each taken the shortest way round the cluster."""
+        vectors, is_periodic = np.array(self.vectors), np.equal(self.boundary, "periodic")
+        periods = np.diag(self.extent)
+        if is_periodic.all():
+            periods = np.array(self.supercell().shortest_periods(vectors @ vectors.T))
+        if not len(periods := periods[is_periodic] @ vectors):
+            return steps
+        best = near = steps - np.round(steps @ np.linalg.pinv(periods)) @ periods
+        for turns in itertools.product((-1, 0, 1), repeat=len(periods)):
+            other = near + turns @ periods
+            is_shorter = (other**2).sum(axis=-1) < (best**2).sum(axis=-1) - 1e-9
+            best = np.where(is_shorter[..., None], other, best)
+        return best
+
+    @remembered
+    def distances(self) -> np.ndarray:
+        """Between all sites, as [i, j]."""
+        positions = self.positions()
+        return np.linalg.norm(self.shortest(positions - positions[:, None]), axis=-1)
+
+    def segments(self, bonds: np.ndarray) -> np.ndarray:
+        """Their ends in the plane, as [bond, end, axis]. One across the boundary sticks out."""
+        starts, ends = self.positions()[bonds.T]
+        return np.stack([starts, starts + self.shortest(ends - starts)], axis=1)
 
     def displaced(self) -> np.ndarray:
         """Entry [i, r] is the site i + r, on a torus with one site a cell."""
@@ -117,9 +166,18 @@ class Lattice(BaseModel):
                 found.append(self._bonds_by(x, y, start, end))
         return np.concatenate(found)
 
+    def wraps_onto_itself(self, order: int) -> bool:
+        """Whether the cluster is so small that a site is its own neighbour of this order."""
+        hops = [(x, y) for x, y, start, end in self._hops(order) if start == end]
+        is_open = np.equal(self.boundary, "open")
+        return any(
+            self.site(*hop) == 0 and not (is_open & np.not_equal(hop, 0)).any() for hop in hops
+        )
+
     def _hops(self, order: int) -> list[tuple[int, int, int, int]]:
         """The cell's offset, and the two sites of the basis, for each bond of this order."""
-        reach = [range(order + 1, -order - 2, -1) if cells > 1 else [0] for cells in self.extent]
+        is_flat = [cells == 1 and not self.periods for cells in self.extent]
+        reach = [[0] if flat else range(order + 1, -order - 2, -1) for flat in is_flat]
         members = range(len(self.basis))
         lengths = {}
         for x, y, start, end in itertools.product(*reach, members, members):
@@ -151,6 +209,11 @@ class Lattice(BaseModel):
         mask = bipartition(self.sites, bonds, np.ones(len(bonds), bool))
         return np.zeros(self.sites, bool) if mask is None else mask == mask[0]
 
+    @property
+    def is_bipartite(self) -> bool:
+        starts, ends = self.checkerboard()[self.bonds().T]
+        return bool((starts != ends).all())
+
     def stripes(self) -> np.ndarray:
         """A mask of the sites in cells with odd x."""
         return self.cells()[0] % 2 == 1
@@ -166,7 +229,7 @@ class Lattice(BaseModel):
             landed = np.isclose(cells, moved - offset).all(axis=1)
             x, y = cells[landed].T
             found[self.site(x, y, b)] = np.flatnonzero(landed)
-        is_map = (found >= 0).all() and g.keeps_periods(self.extent)
+        is_map = (found >= 0).all() and self.supercell().is_kept_by(g)
         return found if is_map else np.full(self.sites, -1)
 
     def rotations(self) -> tuple[Map, ...]:

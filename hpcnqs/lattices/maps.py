@@ -19,12 +19,7 @@ class Map:
             self.flip != first.flip,
         )
 
-    def keeps_periods(self, periods: tuple[int, int]) -> bool:
-        """Whether it takes the translations by these periods into each other."""
-        (_, b, c, _), (along_x, along_y) = self.matrix, periods
-        return (c * along_x) % along_y == 0 and (b * along_y) % along_x == 0
 
-
-def translations(periods: tuple[int, int]) -> tuple[Map, Map]:
+def translations(steps: tuple[int, int]) -> tuple[Map, Map]:
     """One along each axis."""
-    return Map(shift=(periods[0], 0)), Map(shift=(0, periods[1]))
+    return Map(shift=(steps[0], 0)), Map(shift=(0, steps[1]))

@@ -1,8 +1,8 @@
 """The symmetries that a lattice and its couplings share, and the momenta that they allow."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -42,9 +42,13 @@ class SpaceGroup:
                 if is_symmetry(by_one):
                     shifts[f"shift-{name}"] = by_one
         periods = steps[0], steps[1]
+        if lattice.tilt:  # the axes are then not apart
+            has_both = lattice.is_tiled_by((2, 2)) and all(map(commutes, translations((2, 2))))
+            periods = (2, 2) if has_both else lattice.extent
+        block = lattice.supercell(periods)
 
         def kept(maps: tuple[Map, ...]) -> tuple[Map, ...]:
-            return tuple(g for g in maps if g.keeps_periods(periods) and is_symmetry(g))
+            return tuple(g for g in maps if block.is_kept_by(g) and is_symmetry(g))
 
         rotations, reflections = kept(lattice.rotations()), kept(lattice.reflections())
         return cls(lattice, periods, shifts, rotations, reflections, commutes(Map(flip=True)))
@@ -58,12 +62,24 @@ class SpaceGroup:
     @property
     def translations(self) -> dict[str, Map]:
         """Those whose characters the momentum gives, by label."""
-        by_steps = zip("xy", translations(self.steps), self.momenta, strict=True)
-        return {f"translation-{name}": g for name, g, count in by_steps if count > 1}
+        by_steps = zip("xy", self.lattice.supercell(self.steps).translations, strict=True)
+        return {f"translation-{name}": g for name, g in by_steps if self.lattice.site(*g.shift)}
+
+    @cached_property
+    def with_any_momentum(self) -> "SpaceGroup":
+        """Its translations count as shifts, whose characters no momentum fixes."""
+        named = self.translations.items()
+        by_steps = {label.replace("translation", "shift"): g for label, g in named}
+        shifts = dict(sorted((by_steps | self.shifts).items()))
+        return replace(self, steps=self.lattice.extent, shifts=shifts)
 
     def reduced(self, momentum: Sequence[int]) -> Momentum:
-        """Without negative numbers."""
-        (n, m), (along_x, along_y) = momentum, self.momenta
+        """Without negative numbers. The user's count K·P/2π along the cluster's two periods P."""
+        (n, m), (along_x, along_y), lattice = momentum, self.momenta, self.lattice
+        if lattice.periods:
+            own = [g.shift for g in lattice.supercell().translations]
+            n, m = np.round(own @ np.linalg.solve(lattice.periods, momentum)).astype(int).tolist()
+            n -= m // along_y * (lattice.tilt // self.steps[1])
         return n % along_x, m % along_y
 
     def group(self, momentum: Momentum, period: tuple[int, int] | None = None) -> Group:

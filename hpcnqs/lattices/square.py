@@ -25,7 +25,7 @@ class Square(Lattice):
         corners = [(x, y), (x + 1, y), (x + 1, y + 1), (x, y + 1)]
         inside = np.ones(self.sites, bool)
         for cell, cells, boundary in zip((x, y), self.extent, self.boundary, strict=True):
-            if boundary == "open" or cells == 1:
+            if boundary == "open" or (cells == 1 and not self.periods):
                 inside &= cell < cells - 1
         return np.transpose([self.site(*corner) for corner in corners])[inside]
 
@@ -34,14 +34,16 @@ class Square(Lattice):
         return self.cells().sum(axis=0) % 2 == 0
 
     def rotations(self) -> tuple[Map, ...]:
-        return (_QUARTER_TURN, _HALF_TURN) if self._is_l_by_l else super().rotations()
+        return self._with(_QUARTER_TURN, _HALF_TURN, general=super().rotations())
 
     def reflections(self) -> tuple[Map, ...]:
-        return _MIRRORS if self._is_l_by_l else super().reflections()
+        return self._with(*_MIRRORS, general=super().reflections())
 
-    @property
-    def _is_l_by_l(self) -> bool:
-        return self.is_even_torus and self.extent[0] == self.extent[1]
+    def _with(self, *about_plaquettes: Map, general: tuple[Map, ...]) -> tuple[Map, ...]:
+        """The order matters, since a stored character is that of the first symmetry listed."""
+        if self.is_even_torus and self.extent[0] == self.extent[1]:
+            return about_plaquettes
+        return about_plaquettes + general if self.periods else general + about_plaquettes
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 
 from hpcnqs.lattices.lattice import Lattice
-from hpcnqs.lattices.maps import Map, translations
+from hpcnqs.lattices.maps import Map
 
 Turn = Fraction
 Momentum = tuple[int, int]
@@ -46,31 +46,31 @@ class Group:
 
     def translation_turn(self, u: int, v: int) -> Turn:
         """K·R of Eq. 10."""
-        (n, m), (along_x, along_y) = self.momentum, self.lattice.extent
-        return (Turn(n * u, along_x) + Turn(m * v, along_y)) % 1
+        (n, m), (along_x, along_y, tilt) = self.momentum, self.lattice.supercell()
+        return (Turn(n * u, along_x) + Turn(m * (v * along_x - u * tilt), along_x * along_y)) % 1
 
     def keeps_momentum(self, g: Map) -> bool:
         """Whether the map is in the little group of K."""
         turned = Map(g.matrix)
         return all(
             self.translation_turn(*(turned @ step).shift) == self.translation_turn(*step.shift)
-            for step in translations(self.steps)
+            for step in self.lattice.supercell(self.steps).translations
         )
 
     def _is_by_steps(self, g: Map) -> bool:
-        u, v = g.shift
-        return g == Map(shift=(u, v)) and u % self.steps[0] == v % self.steps[1] == 0
+        is_whole = self.lattice.supercell(self.steps).reduced(*g.shift) == (0, 0)
+        return is_whole and g == Map(shift=g.shift)
 
     @cache  # noqa: B019  (a sweep's thousands of points share a few groups)
     def _closure(self) -> dict[Map, Turn] | None:
         """One map of each coset; None where the characters contradict the group's products."""
         found = {Map(): Turn(0)}
-        queue = [Map()]
+        queue, block = [Map()], self.lattice.supercell(self.period)
         for element in queue:
             for generator, turn in self.generated_by:
                 product = generator @ element
                 u, v = product.shift
-                reduced = replace(product, shift=(u % self.period[0], v % self.period[1]))
+                reduced = replace(product, shift=block.reduced(u, v))
                 removed = self.translation_turn(u - reduced.shift[0], v - reduced.shift[1])
                 value = (turn + found[element] - removed) % 1
                 if reduced not in found:
@@ -84,6 +84,12 @@ class Group:
         found = self._closure()
         assert found is not None, "characters come from `allowed`"
         return found
+
+    def turn_of(self, g: Map) -> Turn:
+        """The character of any of its elements."""
+        u, v = self.lattice.supercell(self.period).reduced(*g.shift)
+        removed = self.translation_turn(g.shift[0] - u, g.shift[1] - v)
+        return (self.terms[replace(g, shift=(u, v))] + removed) % 1
 
     def adding(self, generator: Map, turn: Turn) -> "Group":
         return replace(self, generated_by=(*self.generated_by, (generator, turn)))
@@ -111,7 +117,8 @@ class Group:
     @cache  # noqa: B019
     def with_translations(self) -> "Group":
         """The whole group, with the network's own translations written out as terms."""
-        own = tuple((g, self.translation_turn(*g.shift)) for g in translations(self.period))
+        periods = self.lattice.supercell(self.period).translations
+        own = tuple((g, self.translation_turn(*g.shift)) for g in periods)
         return replace(self, period=self.lattice.extent, generated_by=self.generated_by + own)
 
     @property

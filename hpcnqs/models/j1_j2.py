@@ -1,30 +1,18 @@
-"""The square-lattice antiferromagnet, frustrated by a coupling J2 along the diagonals."""
+"""The Heisenberg magnet as a function of J2, which a config must give."""
 
 import numpy as np
 
 from hpcnqs.lattices import Square
+from hpcnqs.models.heisenberg import Heisenberg
 from hpcnqs.models.model import EXACT, Reference
-from hpcnqs.models.square_torus import NotNegative, UniformSquare
-from hpcnqs.spins.sector import Sector
-from hpcnqs.spins.terms import Term, exchange
 
 _EXACT = {4: -0.52862021, 6: -0.50380965}  # a site at J2 = 0.5, from VarBench
 
 
-class J1J2(UniformSquare):
+class J1J2(Heisenberg):
     axis, axis_label = "J2", "$J_2$"
 
-    J2: NotNegative
-
-    def terms(self) -> list[Term]:
-        bonds = self.lattice().bonds
-        return [exchange(bonds(1), self.J), exchange(bonds(2), self.J2)]
-
-    def priors(self, sector: Sector) -> list[str]:
-        """The stripe order at large J2 has the dimer sign."""
-        ratio = self.J2 / self.J
-        may_win = {"marshall": ratio < 0.7, "dimer": ratio > 0.55}
-        return [prior for prior in may_win if may_win[prior]]
+    J2: float
 
     @classmethod
     def references(cls, coupling: float, L: int, sz: int, K: str) -> list[Reference]:

@@ -18,8 +18,8 @@ from hpcnqs.lattices.space_group import SpaceGroup
 from hpcnqs.spins import signs
 from hpcnqs.spins import terms as spin_terms
 from hpcnqs.spins.basis import Basis
-from hpcnqs.spins.sector import Products, Sector
-from hpcnqs.spins.terms import EXCHANGE, Term
+from hpcnqs.spins.sector import Products, Sector, ups
+from hpcnqs.spins.terms import EXCHANGE, XXZ, Term
 
 if TYPE_CHECKING:
     from hpcnqs.calculation.config import Config
@@ -58,6 +58,19 @@ class Model(Component):
     @cached_property
     def sites(self) -> int:
         return self.lattice().sites
+
+    def positions(self) -> np.ndarray:
+        """Where its sites are drawn, as [site, axis]."""
+        return self.lattice().positions()
+
+    def segments(self, bonds: np.ndarray) -> np.ndarray:
+        """Where these bonds are drawn, as [bond, end, axis]."""
+        return self.lattice().segments(bonds)
+
+    @property
+    def has_terms(self) -> bool:
+        """Whether they are known, and some of them lie on bonds."""
+        return any(term.letters in XXZ and len(term.sites) for term in self._terms)
 
     @cached_property
     def conserves_sz(self) -> bool:
@@ -131,12 +144,21 @@ class Model(Component):
             )
         return _space_groups[key]
 
+    def symmetries(self, sector: Sector) -> SpaceGroup:
+        return self.space_group.with_any_momentum if sector.has_any_momentum else self.space_group
+
     def sector_defaults(self) -> dict[str, Any]:
-        return {}
+        return (
+            {"sz": 0.5} if self.sites % 2 and self.conserves_sz and not self._is_in_a_field else {}
+        )
+
+    @property
+    def _is_in_a_field(self) -> bool:
+        return self.is_users and not self.space_group.has_spin_flip
 
     def state_count(self, sector: Sector) -> int:
         if self.conserves_sz:
-            return math.comb(self.sites, self.sites // 2 + sector.sz)
+            return math.comb(self.sites, ups(self.sites, sector.sz))
         return 2**self.sites
 
     def is_enumerable(self, sector: Sector) -> bool:
@@ -226,28 +248,35 @@ class Model(Component):
         if not self.conserves_sz:
             self._check_unfixed(sector)
             return
-        is_in_a_field = self.is_users and not self.space_group.has_spin_flip
-        if is_in_a_field and "sz" not in sector.model_fields_set:
+        if self._is_in_a_field and "sz" not in sector.model_fields_set:
             raise InputError(
                 "sector.sz: missing. A run stays at one Sz, and in a field the lowest state may "
                 "have any. Name one, or sweep over several"
             )
-        if self.sites % 2:
-            raise InputError(
-                f"model: at fixed Sz it needs an even number of sites, not {self.sites}"
-            )
-        if abs(sector.sz) >= (top := self.sites // 2):
-            raise InputError(
-                f"sector.sz: {self.sites} spins allow whole numbers from {1 - top} to {top - 1} "
-                f"(±{top} is a single state), not {sector.sz}"
-            )
+        self._check_spin(sector)
+        if sector.has_any_momentum and sector.characters:
+            raise InputError('sector.characters: they need a momentum, and not "any"')
         counts = self.space_group.momenta
-        if any(abs(k) >= count for k, count in zip(sector.momentum, counts, strict=True)):
+        is_beyond = any(abs(k) >= n for k, n in zip(sector.wave_numbers, counts, strict=True))
+        if is_beyond and (counts == (1, 1) or not self.lattice().periods):
             along_x, along_y = (", ".join(map(str, range(count))) for count in counts)
             raise InputError(
                 f"sector.momentum: {sector.momentum} does not fit this lattice. Valid choices: "
                 f"{along_x} along x and {along_y} along y, or their negatives"
             )
+
+    def _check_spin(self, sector: Sector) -> None:
+        top, kind = self.sites / 2, "halves" if self.sites % 2 else "whole numbers"
+        if sector.spin is not None and not self.conserves_spin:
+            raise InputError(f"sector.spin: the {self.name} model is not isotropic, so it has none")
+        for key, value, least in ("spin", sector.spin, top % 1), ("sz", sector.sz, 1 - top):
+            if value is not None and not (least <= value < top and (top + value) % 1 == 0):
+                raise InputError(
+                    f"sector.{key}: {self.sites} spins allow {kind} from {least:g} to {top - 1:g} "
+                    f"(±{top:g} is a single state), not {value}"
+                )
+        if sector.spin is not None and abs(sector.sz) > sector.spin:
+            raise InputError(f"sector.sz: {sector.sz} is more than sector.spin = {sector.spin}")
 
     def _check_unfixed(self, sector: Sector) -> None:
         if self.is_users and "sz" in sector.model_fields_set:
@@ -266,11 +295,22 @@ class Model(Component):
     # Judging a result
 
     has_ordered_phase: ClassVar[bool] = False  # known to need correlators of every order
+    has_positions: ClassVar[bool] = True  # whether those of its lattice are physical
     has_v_score: ClassVar[bool] = True  # it measures E from Tr H, which must be 0
 
     @property
     def has_only_exchanges(self) -> bool:
+        """Isotropic or not."""
+        letters = {term.letters for term in self._terms}
+        return EXCHANGE in letters and letters <= set(XXZ)
+
+    @property
+    def conserves_spin(self) -> bool:
         return {term.letters for term in self._terms} == {EXCHANGE}
+
+    @property
+    def may_be_a_ferrimagnet(self) -> bool:
+        return self.is_users
 
     @property
     def is_isotropic_antiferromagnet(self) -> bool:

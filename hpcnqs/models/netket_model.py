@@ -42,7 +42,7 @@ class NetKetModel(Model):
         return NetKetOperator(self.netket_operator(), "hamiltonian")
 
     @cached_property
-    def _by_sz(self) -> dict[int, "UserOperator"]:
+    def _by_sz(self) -> dict[float, "UserOperator"]:
         return {}
 
     def hamiltonian(self, sector: Sector) -> "UserOperator":
@@ -74,6 +74,8 @@ class NetKetModel(Model):
 
     def sector_defaults(self) -> dict[str, Any]:
         sz = self._operator.fixed_sz()
+        if sz is None and self.sites % 2:
+            sz = 0.5
         return {} if sz is None else {"sz": sz}
 
     def moves(self, sector: Sector) -> "Moves":
@@ -115,7 +117,7 @@ class NetKetModel(Model):
         operator, period = self.hamiltonian(config.sector), config.bare_group().period
         if not operator.conserves_sz():
             raise InputError("hamiltonian: must conserve Sz, because a run stays in one Sz sector")
-        if not all(map(operator.commutes_with, translations(period))):
+        if not all(map(operator.commutes_with, self.lattice().supercell(period).translations)):
             raise InputError(
                 f"hamiltonian: the {config.ansatz.name} network is invariant under translations by "
                 f"{period[0]} sites, and this operator is not. Number the sites x*L + y, or choose "

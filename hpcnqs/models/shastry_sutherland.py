@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from hpcnqs.lattices.lattice import remembered
-from hpcnqs.lattices.square import Square, torus
+from hpcnqs.lattices.lattice import Lattice, remembered
+from hpcnqs.lattices.square import Square
 from hpcnqs.models.model import EXACT, VIT_PAPER, Reference
-from hpcnqs.models.square_torus import NotNegative, SquareTorus
+from hpcnqs.models.shaped import Shaped
+from hpcnqs.models.square_torus import NotNegative
 from hpcnqs.spins.sector import Sector
-from hpcnqs.spins.terms import Term, exchange
+from hpcnqs.spins.terms import Term, xxz
 
 DIMER_ENERGY = -0.375  # a site: an eigenvalue at every J
 _DIMER_PHASE_ENDS = 0.66
@@ -43,24 +44,47 @@ _VARIATIONAL = {
 
 
 @remembered
-def dimers(lattice: Square) -> np.ndarray:
+def dimers(lattice: Lattice) -> np.ndarray:
     """The J′ bonds: one family, then its rotated image. Plaquettes on even x + y hold none."""
-    x, y = 2 * torus(lattice.side // 2).cells()
-    rising = np.c_[lattice.site(x + 1, y), lattice.site(x + 2, y + 1)]
-    falling = np.c_[lattice.site(1 - y, x + 1), lattice.site(-y, x + 2)]
-    return np.concatenate([rising, falling])
+    diagonals = lattice.bonds(2)
+    (x, y), (_, beyond) = lattice.cells()[:, diagonals[:, 0]], diagonals.T
+    rises = beyond == lattice.site(x + 1, y + 1)
+    # From its left end, a dimer rises at odd x and even y, and falls at even x and even y.
+    is_dimer = (y % 2 == 0) & (x % 2 == rises)
+    return np.concatenate([diagonals[is_dimer & rises], diagonals[is_dimer & ~rises]])
 
 
-class ShastrySutherland(SquareTorus):
+@remembered
+def _is_on_b(lattice: Lattice) -> np.ndarray:
+    """For each nearest-neighbour bond. It lies on one empty plaquette, whose corner it tells."""
+    starts, ends = lattice.bonds().T
+    x, y = lattice.cells()[:, starts]
+    is_along_x = np.equal(ends, lattice.site(x + 1, y))
+    return np.where(is_along_x, x % 2 == 1, y % 2 == 1)
+
+
+class ShastrySutherland(Shaped):
     axis_label = "$J/J$′"
     # Where plaquette order ends and Néel order begins, from the crossings.
     published_boundaries = {VIT_PAPER: (0.78, 0.81)}
 
     J: NotNegative
+    J_b: NotNegative | None = None  # round the empty plaquettes on odd x and y, if it is not J
 
     def terms(self) -> list[Term]:
         lattice = self.lattice()
-        return [exchange(lattice.bonds(), self.J), exchange(dimers(lattice), 1.0)]
+        J = np.where(_is_on_b(lattice), self.J if self.J_b is None else self.J_b, self.J)
+        return xxz(lattice.bonds(), J, self.delta) + xxz(dimers(lattice), 1.0, self.delta)
+
+    def shape_fault(self, lattice: Lattice) -> str | None:
+        if not lattice.is_tiled_by((2, 2)):
+            return "must be even to hold whole unit cells"
+        return super().shape_fault(lattice)
+
+    @property
+    def _has_the_dimer_state(self) -> bool:
+        """As an eigenstate with the energy `DIMER_ENERGY`. An open edge leaves spins unpaired."""
+        return self.delta == 1 and self.boundary == "periodic"
 
     def priors(self, sector: Sector) -> list[str]:
         """Near the level crossing, only a run with each can tell."""
@@ -73,6 +97,8 @@ class ShastrySutherland(SquareTorus):
         return self.J >= 0.7
 
     def doubts(self, sector: Sector, results: Mapping[str, Any]) -> list[str]:
+        if not self._has_the_dimer_state:
+            return []
         energy = results["energy_per_site"]
         lowest = energy["mean"] - 3 * (energy["error"] or 0)
         if sector.is_ground_state and lowest > DIMER_ENERGY + 1e-3:

@@ -30,7 +30,11 @@ def of(model: Model, observable: Observable, data: Measurement, limit: Limit) ->
         bins, combine = _of_samples(data.mixed[observable.key], limit, data.effective_fraction)
     before, after = (observable.results(model, each) for each in bins)
     return [
-        {f"{name}_limit": _limit(old[name], new[name], combine, limit.reason) for name in new}
+        {
+            f"{name}_limit": _limit(old[name], new[name], combine, limit.reason)
+            for name in new
+            if name not in observable.without_a_limit
+        }
         for old, new in zip(before, after, strict=True)
     ]
 

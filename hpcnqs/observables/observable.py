@@ -36,6 +36,7 @@ class Observable(Component):
     result_names: ClassVar[tuple[str, ...]] = ()  # those of its results that differ from its key
     amplitudes_a_site: ClassVar[float] = 1  # that a sample costs
     has_a_limit: ClassVar[bool] = True
+    without_a_limit: ClassVar[tuple[str, ...]] = ()  # those of its results that are only labels
     is_in_physical_spins: ClassVar[bool] = True  # and not in the basis of the Hamiltonian
 
     label: str | None = None  # by default the class's name, as in rung_energy

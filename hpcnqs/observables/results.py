@@ -11,6 +11,7 @@ from hpcnqs.errors import InputError
 from hpcnqs.models import Model
 from hpcnqs.observables import energy, energy_limit
 from hpcnqs.observables.observable import Observable, Results
+from hpcnqs.observables.total_spin import TotalSpin
 from hpcnqs.spins.sector import Sector
 from hpcnqs.spins.signs import sign
 from hpcnqs.store.records import Bins
@@ -56,6 +57,21 @@ def summed(
         state = physical if each.is_in_physical_spins else psi
         means[each.key] = each.summed(model, sector, space, state)
     return {key: Bins(np.ones(1), np.array([m], float), space.size) for key, m in means.items()}
+
+
+def of_further_levels(observables: Sequence[Observable]) -> list[Observable]:
+    """Those that tell what kind of level it is."""
+    return [each for each in observables if isinstance(each, TotalSpin)]
+
+
+def numbered(results: Results, level: int) -> Results:
+    """What a further level adds to a run's results, as `energy_1` and `energy_1_limit`."""
+    return {
+        f"{name}_{level}{ending}": results[name + ending]
+        for name in ("energy", "variance", "total_spin_squared")
+        for ending in ("", "_limit")
+        if name + ending in results
+    }
 
 
 def with_the_plain_means(

@@ -1,12 +1,11 @@
 """The spin correlation G(r) = ⟨S₀·S_r⟩, and the Néel order that follows from it (Eq. 5-6)."""
 
-import itertools
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hpcnqs.models import Model
-from hpcnqs.observables import correlation
+from hpcnqs.observables import correlation, on_the_lattice
 from hpcnqs.observables.correlation import ALONG_X, ALONG_Y, Correlation
 from hpcnqs.observables.observable import Estimator, Results
 from hpcnqs.spins.sector import Sector
@@ -39,12 +38,7 @@ class SpinCorrelation(Correlation):
         return estimate
 
     def summed(self, model: Model, sector: Sector, space: Any, psi: np.ndarray) -> np.ndarray:
-        """Sᵢ·Sⱼ is half the exchange of i and j, less a quarter."""
-        pairs = np.full((model.sites, model.sites), 0.75)
-        for i, j in itertools.combinations(range(model.sites), 2):
-            rows, swapped = space.flipped([i, j])
-            change = np.vdot(psi[rows], psi[swapped] - psi[rows]).real
-            pairs[i, j] = pairs[j, i] = 0.25 + change / 2
+        pairs = on_the_lattice.spin_products(space, psi)
         return np.take_along_axis(pairs, model.lattice().displaced(), axis=1).mean(axis=0)
 
     def results(self, model: Model, bins: "Bins") -> tuple[Results, Results]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcnqs.models import Model
 from hpcnqs.observables.observable import Estimator, Observable, Results
-from hpcnqs.spins.sector import Sector
+from hpcnqs.spins.sector import Sector, ups
 from hpcnqs.vmc import stats
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ class TotalSpin(Observable):
 
         from hpcnqs.vmc.local import spin_products
 
-        downs, ups = model.sites // 2 - sector.sz, model.sites // 2 + sector.sz
-        parallel_pairs = math.comb(downs, 2) + math.comb(ups, 2)
+        downs = ups(model.sites, -sector.sz)
+        parallel_pairs = math.comb(downs, 2) + math.comb(model.sites - downs, 2)
 
         def estimate(prepared: Any, spins: Any, log_psi: Any, uniform: Any) -> Any:
             order = jnp.argsort(spins, axis=1)
@@ -55,16 +55,7 @@ class TotalSpin(Observable):
 
     def summed(self, model: Model, sector: Sector, space: Any, psi: np.ndarray) -> np.ndarray:
         """S² = ‖S⁻ψ‖² + Sz(Sz − 1), or its mirror image where Sz is negative."""
-        from hpcnqs.spins.sz_space import SzSpace
-
-        up = 1 if sector.sz >= 0 else -1
-        below = SzSpace(model.sites, sector.sz - up)
-        lowered = np.zeros((below.size, psi.shape[1]), psi.dtype)
-        for site in range(model.sites):
-            rows = np.flatnonzero(space.states[:, site] == up)
-            images = space.states[rows]
-            images[:, site] = -up
-            lowered[below.index(images)] += psi[rows]
+        lowered = space.raising(-1 if sector.sz >= 0 else 1) @ psi
         return np.array([np.linalg.norm(lowered) ** 2 + abs(sector.sz) * (abs(sector.sz) - 1)])
 
     def results(self, model: Model, bins: "Bins") -> tuple[Results, Results]:

@@ -46,6 +46,8 @@ def _check_truncation(config: Config, order: int | None, parity: str, tree: str 
         )
     if order is not None and (config.sector.has_momentum or config.sector.characters):
         raise InputError("--order: a floor has no momentum or characters; leave them out")
+    if order is not None and (config.sector.levels > 1 or config.sector.spin is not None):
+        raise InputError("--order: a floor has no further levels or total spin; leave them out")
     if parity not in PARITIES:
         raise InputError(f"--parity: unknown name {parity!r}; {choices(parity, PARITIES)}")
     if parity != "all" and model.conserves_sz:
@@ -62,8 +64,9 @@ def _diagonalise(
     import jax
 
     from hpcnqs.correlators import floors, orders
-    from hpcnqs.observables.results import derive, summed
-    from hpcnqs.spins.exact import lowest_level
+    from hpcnqs.observables.results import derive, numbered, of_further_levels, summed
+    from hpcnqs.spins.exact import lowest_levels
+    from hpcnqs.spins.sector_group import named_group
     from hpcnqs.spins.sz_space import SzSpace
 
     jax.config.update("jax_enable_x64", True)  # for the elements of a NetKet operator
@@ -72,7 +75,8 @@ def _diagonalise(
     facts: dict[str, Any] = {"sites": model.sites, "states": space.size}
     if isinstance(space, SzSpace) and order is None:
         H = model.hamiltonian(sector).matrix(space)
-        level = lowest_level(H, space, checks.named_group(config))
+        named = named_group(config.space_group, sector)
+        level, *further = lowest_levels(H, space, named, sector.levels, sector.spin is not None)
         facts["degeneracy"] = level.shape[1]
     else:
         order = model.sites if order is None else order
@@ -82,9 +86,13 @@ def _diagonalise(
         else:
             floor = floors.of_pauli(model, sector, order, parity, tree)
             facts["weight"] = orders.weights(space, floor.psi)
-        level = floor.psi[:, None]
+        level, further = floor.psi[:, None], []
         facts |= {"order": order, "parity": parity, "tree": tree, "dimension": floor.dimension}
     sign_rule = model.sign_rule(config) if observables else []
     bins = summed(model, sector, space, level, observables, sign_rule)
     results, correlations = derive(model, observables, bins)
+    for number, level in enumerate(further, 1):
+        wanted = of_further_levels(observables)
+        bins = summed(model, sector, space, level, wanted, sign_rule)
+        results |= numbered(derive(model, wanted, bins)[0], number)
     return facts | {"config": config.as_dict(), "results": results, "correlations": correlations}

@@ -25,6 +25,8 @@ def outcome(problem: Problem, record: Record) -> Outcome:
     results |= numbers | {name: {"mean": value, "error": 0.0} for name, value in known.items()}
     results = {name: each for name, each in results.items() if name.endswith("_limit")} | results
     diagnostics, warnings = trust.diagnostics(data), trust.warnings(config, state, data, results)
+    if not record.lower_steps:
+        warnings += config.model.doubts(config.sector, results)
     if limit:
         warnings += stuck.doubts(record, limit)
     if config.target:

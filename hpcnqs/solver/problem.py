@@ -26,6 +26,7 @@ from hpcnqs.store.records import Record, TrainingState
 from hpcnqs.vmc.flax_module import as_linen
 from hpcnqs.vmc.network import FlaxBackend, Network, PreparedParameters, Tree
 from hpcnqs.vmc.projection import Projection
+from hpcnqs.vmc.sampled import Lower
 from hpcnqs.vmc.sampler import Sampler
 from hpcnqs.vmc.wave_function import WaveFunction
 
@@ -50,6 +51,7 @@ class Problem:
         self.reach = sum(stage.steps for stage in config.every_stage)  # as far as memory allows
         self._of_stages: dict[str, Problem] = {}
         self.sources: dict[Any, Any] = {}  # compiled steps, which a run's starts share
+        self.lower: list[Lower] = []  # the levels that the whole problem's state must stay above
         self._samplers: dict[tuple[Any, ...], Sampler] = {}
 
     def in_stage(self, stage: int) -> "Problem":

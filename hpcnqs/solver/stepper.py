@@ -12,7 +12,7 @@ from hpcnqs.store.records import TrainingState
 from hpcnqs.vmc.full_sum import FullSum
 from hpcnqs.vmc.network import PreparedParameters, Tree
 from hpcnqs.vmc.readout import ReadoutSum
-from hpcnqs.vmc.sampled import MarkovChains
+from hpcnqs.vmc.sampled import MarkovChains, Samples
 from hpcnqs.vmc.step import step
 from hpcnqs.vmc.wave_function import WaveFunction
 from hpcnqs.vmc.weighted import ConfigurationSource, Weighted
@@ -49,6 +49,14 @@ class Stepper:
             problem.sources[key] = _source(problem, state, problem.wave_function(state))
         self.source: ConfigurationSource = problem.sources[key]
         self.wave_function = self.source.wave_function
+        # Those with another character are orthogonal to it anyway.
+        self.lower = [
+            each
+            for each in problem.whole.lower
+            if all(
+                each.characters.get(label, name) == name for label, name in state.characters.items()
+            )
+        ]
 
     def attempt(self, is_typical: bool = False) -> tuple[bool, dict[str, Any]]:
         """Whether the step was finite and so applied, and its figures."""
@@ -60,6 +68,9 @@ class Stepper:
             remembered = from_state_dict(remembered, state.optimiser)
 
         def update_from(here: Weighted) -> Update:
+            if self.lower:
+                assert isinstance(here, Samples)
+                here.repel(self.lower, self.problem.config.model.coupling_at_a_site)
             method = optimiser.typical_update if is_typical else optimiser.update
             return method(remembered, here, on_schedule, state.caution)
 

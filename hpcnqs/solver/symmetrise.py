@@ -6,7 +6,6 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from hpcnqs.calculation import checks
 from hpcnqs.errors import RunError
 from hpcnqs.lattices import symmetry
 from hpcnqs.lattices.symmetry import CONJUGATION, Group, character_name
@@ -16,6 +15,7 @@ from hpcnqs.runner.session import Session
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.stepper import advance
 from hpcnqs.solver.winding import choose_winding
+from hpcnqs.spins.sector_group import named_group
 from hpcnqs.vmc import stats
 from hpcnqs.vmc.characters import real_weight, sector_weights
 
@@ -52,7 +52,7 @@ def _space_group(problem: Problem, session: Session) -> None:
         return
     weigh, named, inherited = (
         _weigher(problem, session),
-        checks.named_group(config),
+        named_group(config.space_group, config.sector),
         _inherited(session),
     )
     is_a_projection, is_degenerate = config.ansatz.is_a_projection, False
@@ -87,7 +87,7 @@ def _space_group(problem: Problem, session: Session) -> None:
                     state.second_weights[label] = float(second.mean)
             elif state.prior.endswith(SECOND_CHARACTER + label):
                 best = others[0]
-            elif second.mean > _CONTESTED and not is_twin:
+            elif second.mean > _CONTESTED and not (is_twin or config.ansatz.tries_every_character):
                 state.contested.append(label)
         (weight, error), name = weights[best], character_name(options[best])
         if fixed:

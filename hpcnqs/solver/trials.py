@@ -3,8 +3,10 @@
 Each sign prior gets the whole recipe, since a short trial would favour the one that converges
 first. An ansatz with many starts gives each a short *heat*, and the whole recipe to those that may
 end lowest. What the whole recipe gains on a heat is in proportion to the heat's variance.
+Under `ansatz.scan`, the best start then has a heat in each block of the sector.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from hpcnqs.calculation.config import Config
@@ -13,6 +15,7 @@ from hpcnqs.solver.optimise import fresh_state, run_stages
 from hpcnqs.solver.plateau import JUDGED, MOST_GAIN, reached
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.symmetrise import SECOND_CHARACTER
+from hpcnqs.spins.blocks import Block
 from hpcnqs.store.records import Record, TrainingState
 
 Trial = dict[str, Any]
@@ -27,7 +30,7 @@ def optimise(problem: Problem, session: Session) -> None:
         if _is_decided(record):
             return
         _judge(config, session)
-        _go_on(problem, session)
+        go_on(problem, session)
 
 
 def _until(problem: Problem, record: Record) -> int:
@@ -59,6 +62,37 @@ def _seconds(record: Record, state: TrainingState | None) -> list[str]:
     return [prior for prior in named if prior not in known]
 
 
+def block_of(config: Config, characters: dict[str, str]) -> Block | None:
+    return next((block for block in config.blocks if block.holds(characters)), None)
+
+
+def in_block(prior: str, block: Block) -> str:
+    """The name of that start within a block."""
+    return ", ".join(filter(None, (prior.partition(", ")[0], block.name)))
+
+
+def _counts(config: Config, characters: dict[str, str]) -> bool:
+    """A scan leaves out the blocks that are copies of others."""
+    return not config.ansatz.tries_every_character or block_of(config, characters) is not None
+
+
+def _unscanned(config: Config, record: Record) -> list[str]:
+    if record.lower_steps:  # it has taken over the heats of the level below
+        return []
+    best = min(_heats(record), key=lambda trial: _hope(config, trial))["prior"]
+    tried = [block_of(config, trial["characters"]) for trial in record.trials]
+    return [in_block(best, block) for block in config.blocks if block not in tried]
+
+
+def _begun(problem: Problem, prior: str) -> TrainingState:
+    config = problem.config
+    for block in config.blocks if config.ansatz.tries_every_character else ():
+        if prior == in_block(prior, block):
+            state = fresh_state(problem, prior.partition(", ")[0])
+            return replace(state, prior=prior, characters=dict(block.characters))
+    return fresh_state(problem, prior)
+
+
 def _hope(config: Config, trial: Trial, gain: float = _LIKELY) -> float:
     """The energy that the whole recipe may bring a heat to."""
     return trial["heat"]["energy"] - gain * trial["heat"]["variance"] / config.model.coupling
@@ -72,8 +106,11 @@ def _judge(config: Config, session: Session) -> None:
     trial["energy_per_site"] = level.energy / state.sites
     trial["characters"] = dict(state.characters)
     trial["heat" if record.is_heat else "level"] = vars(level)
-    if record.is_heat:
-        if all(_hope(config, trial) < _hope(config, other) for other in _heats(record)):
+    if not _counts(config, state.characters):
+        pass
+    elif record.is_heat:
+        rivals = (other for other in _heats(record) if _counts(config, other["characters"]))
+        if all(_hope(config, trial) < _hope(config, other) for other in rivals):
             record.leader = state
     elif on_root(lambda: record.best is None or level.energy < reached(record.best).energy):
         record.best = state
@@ -81,10 +118,12 @@ def _judge(config: Config, session: Session) -> None:
     record.trials.append(trial)
 
 
-def _go_on(problem: Problem, session: Session) -> None:
+def go_on(problem: Problem, session: Session) -> None:
     record, config = session.record, problem.config
     had_a_heat = {trial["prior"] for trial in _heats(record)}
     record.untried = record.untried or _seconds(record, record.leader)
+    if config.ansatz.tries_every_character and not record.untried:
+        record.untried = session.comm.on_root(lambda: _unscanned(config, record))
     if record.untried:
         prior = record.untried.pop(0)
         is_telling = SECOND_CHARACTER not in prior or config.heats_are_projected
@@ -96,7 +135,7 @@ def _go_on(problem: Problem, session: Session) -> None:
     if record.leader and record.leader.prior == prior:
         record.state, record.leader = record.leader, None
     else:
-        record.state = fresh_state(problem, prior)
+        record.state = _begun(problem, prior)
     purpose = "trying" if record.is_heat else "training"
     session.note(f"{purpose} the {config.ansatz.word_for_a_prior} {prior}")
 
@@ -107,8 +146,8 @@ def _most_promising(config: Config, record: Record) -> Trial | None:
     trained = {trial["prior"] for trial in whole if not trial["grown"]}
 
     def may_win(trial: Trial) -> bool:
-        if record.best is None:
-            return True
+        if record.best is None or not _counts(config, trial["characters"]):
+            return _counts(config, trial["characters"])
         best, scale = reached(record.best), config.model.sites * config.model.coupling
         if any(trial["characters"].items() <= each["characters"].items() for each in whole):
             # Most likely it is a level that has been trained already.

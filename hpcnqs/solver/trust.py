@@ -85,7 +85,7 @@ def warnings(
     found += config.ansatz.doubts(config, results)
     for observable in config.measure.observables:
         found += observable.doubts(config.model, config.sector, results)
-    return found + config.model.doubts(config.sector, results)
+    return found
 
 
 def _cut_short(config: Config, state: TrainingState) -> list[str]:

@@ -8,11 +8,13 @@ import numpy as np
 import scipy.sparse
 from jax import Array
 
+from hpcnqs.config.table import whole
 from hpcnqs.errors import InputError
 from hpcnqs.lattices import Lattice
 from hpcnqs.lattices.maps import Map
 from hpcnqs.spins.labels import as_labels, as_spins
 from hpcnqs.spins.operators import Connections, netket
+from hpcnqs.spins.sector import ups
 from hpcnqs.spins.sz_space import SzSpace
 
 _PROBES = 64
@@ -20,9 +22,9 @@ _KEPT_ENTRIES = 2**22  # of σ'. A larger batch's are made again, as they are ne
 _ROUND_OFF = 1e-9  # of the largest matrix element
 
 
-def probes(sites: int, sz: int, random: np.random.RandomState) -> np.ndarray:
+def probes(sites: int, sz: float, random: np.random.RandomState) -> np.ndarray:
     """The legacy generator, because NumPy never changes its stream and fingerprints are stored."""
-    pattern = np.where(np.arange(sites) < sites // 2 + sz, 1, -1).astype(np.int8)
+    pattern = np.where(np.arange(sites) < ups(sites, sz), 1, -1).astype(np.int8)
     return np.array([random.permutation(pattern) for _ in range(_PROBES)])
 
 
@@ -50,15 +52,16 @@ class NetKetOperator:
         labels, elements = self._operator.get_conn_padded(as_labels(self.hilbert, spins))
         return as_spins(self.hilbert, labels), elements
 
-    def fixed_sz(self) -> int | None:
+    def fixed_sz(self) -> float | None:
         """The Sz to which its space is constrained, as σᶻ counts it."""
         if not self.hilbert.constrained:
             return None
         constraint: Any = getattr(self.hilbert, "constraint", None)
-        half, random = self.sites // 2, np.random.RandomState(0)
+        every = [whole(count - self.sites / 2) for count in range(self.sites + 1)]
+        random = np.random.RandomState(0)
         allowed = {
             sz: np.asarray(constraint(as_labels(self.hilbert, probes(self.sites, sz, random))))
-            for sz in (range(-half, half + 1) if constraint else ())
+            for sz in (every if constraint else ())
         }
         found = [sz for sz, each in allowed.items() if each.any()]
         if len(found) != 1 or not allowed[found[0]].all():
@@ -69,7 +72,7 @@ class NetKetOperator:
 class UserOperator(NetKetOperator):
     """Within one sector of Sz, on the sites of a lattice."""
 
-    def __init__(self, operator: Any, name: str, lattice: Lattice, sz: int) -> None:
+    def __init__(self, operator: Any, name: str, lattice: Lattice, sz: float) -> None:
         super().__init__(operator, name)
         if self.sites != lattice.sites:
             raise InputError(

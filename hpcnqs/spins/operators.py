@@ -50,32 +50,34 @@ def exchanged(spins: Array, i: Array, j: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Exchange:
-    """Σ J_ij S_i·S_j with S = 1/2."""
+    """Σ J_ij S_i·S_j with S = 1/2, where Sᶻ_i Sᶻ_j may have a coupling of its own."""
 
     sites: int
-    sz: int
+    sz: float
     bonds: np.ndarray
     couplings: np.ndarray
+    along_z: np.ndarray
 
     def connections(self, spins: Array) -> Connections:
         i, j = jnp.asarray(self.bonds.T)
         aligned = spins[:, i] * spins[:, j]
         return Connections(
-            (aligned * self.couplings).sum(axis=1) / 4,
+            (aligned * self.along_z).sum(axis=1) / 4,
             jnp.where(aligned < 0, self.couplings / 2, 0),
             lambda rows, bonds: exchanged(spins[rows], i[bonds], j[bonds]),
             swaps=1,
         )
 
-    def coupling_matrix(self) -> np.ndarray:
-        J = np.zeros((self.sites, self.sites))
-        np.add.at(J, tuple(self.bonds.T), self.couplings)
-        return J + J.T
+    def coupling_matrices(self) -> np.ndarray:
+        """Those in the plane and those along z, as [2, i, j]."""
+        J = np.zeros((self.sites, self.sites, 2))
+        np.add.at(J, tuple(self.bonds.T), np.c_[self.couplings, self.along_z])
+        return (J + J.swapaxes(0, 1)).T
 
     def matrix(self, space: SzSpace) -> scipy.sparse.csr_array:
         diagonal, total = np.zeros(space.size), scipy.sparse.csr_array((space.size, space.size))
-        for bond, J in zip(self.bonds, self.couplings, strict=True):
-            diagonal += J / 4 * space.states[:, bond].prod(axis=1)
+        for bond, J, Jz in zip(self.bonds, self.couplings, self.along_z, strict=True):
+            diagonal += Jz / 4 * space.states[:, bond].prod(axis=1)
             rows, columns = space.flipped(bond)
             total += scipy.sparse.csr_array(
                 (np.full(len(rows), J / 2), (rows, columns)), total.shape
@@ -85,8 +87,8 @@ class Exchange:
     def to_netket(self) -> Any:
         nk = netket()
         hilbert = nk.hilbert.Spin(0.5, self.sites, total_sz=self.sz)
-        s_dot_s = np.array([[1, 0, 0, 0], [0, -1, 2, 0], [0, 2, -1, 0], [0, 0, 0, 1]]) / 4
-        terms = [J * s_dot_s for J in self.couplings]
+        swap, ising = np.fliplr(np.diag([0, 2, 2, 0])) / 4, np.diag([1, -1, -1, 1]) / 4
+        terms = [J * swap + Jz * ising for J, Jz in zip(self.couplings, self.along_z, strict=True)]
         return nk.operator.LocalOperator(hilbert, terms, self.bonds.tolist())
 
 

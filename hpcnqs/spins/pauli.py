@@ -24,7 +24,7 @@ class Pauli:
     couplings: np.ndarray
     products: np.ndarray  # [string, site]
     flips: np.ndarray
-    sz: int | None = None  # if given, the flips that would change it are left out
+    sz: float | None = None  # if given, the flips that would change it are left out
 
     @classmethod
     def of(cls, terms: Sequence[Term], lattice: Lattice, basis: Basis) -> "Pauli":

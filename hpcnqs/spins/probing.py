@@ -12,8 +12,8 @@ _CHUNK_ENTRIES = 2**24
 
 
 def backgrounds(operator: NetKetOperator) -> np.ndarray:
-    """At Sz = 0, where the most terms act, whatever the run's sector."""
-    return probes(operator.sites, 0, np.random.RandomState(0))
+    """At the least Sz, where the most terms act, whatever the run's sector."""
+    return probes(operator.sites, operator.sites % 2 / 2, np.random.RandomState(0))
 
 
 def matrix_elements(operator: NetKetOperator, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

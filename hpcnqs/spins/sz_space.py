@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from hpcnqs.lattices.symmetry import Group
+from hpcnqs.spins.sector import ups
 
 
 class Orbits(NamedTuple):
@@ -18,9 +19,9 @@ class Orbits(NamedTuple):
 
 
 class SzSpace:
-    def __init__(self, sites: int, sz: int) -> None:
+    def __init__(self, sites: int, sz: float) -> None:
         self.sites, self.sz = sites, sz
-        self._rare, self._count = (-1 if sz >= 0 else 1), sites // 2 - abs(sz)
+        self._rare, self._count = (-1 if sz >= 0 else 1), ups(sites, -abs(sz))
         self.size = math.comb(sites, self._count)
 
     @cached_property
@@ -45,7 +46,7 @@ class SzSpace:
         return spins.sum(axis=-1) == 2 * self.sz
 
     def random(self, seed: int, count: int) -> np.ndarray:
-        pattern = np.where(np.arange(self.sites) < self.sites // 2 + self.sz, 1, -1).astype(np.int8)
+        pattern = np.where(np.arange(self.sites) < ups(self.sites, self.sz), 1, -1).astype(np.int8)
         return np.random.default_rng(seed).permuted(np.tile(pattern, (count, 1)), axis=1)
 
     def permuted(self, sources: np.ndarray, sign: int = 1) -> np.ndarray:
@@ -58,6 +59,17 @@ class SzSpace:
         images = self.states[rows]
         images[:, members] *= -1
         return rows, self.index(images)
+
+    def raising(self, up: int) -> scipy.sparse.csr_array:
+        """S⁺, or S⁻ if `up` is −1, as a matrix into the space of that Sz."""
+        above = SzSpace(self.sites, self.sz + up)
+        rows, sites = np.nonzero(self.states == -up)
+        found = np.zeros(len(rows), int)
+        for site in range(self.sites):
+            images = self.states[rows[sites == site]]
+            images[:, site] = up
+            found[sites == site] = above.index(images)
+        return scipy.sparse.csr_array((np.ones(len(rows)), (found, rows)), (above.size, self.size))
 
     def orbits(self, group: Group) -> Orbits:
         """Under the whole group, without those on which its characters make every ψ vanish."""

@@ -13,6 +13,7 @@ from hpcnqs.lattices import Lattice
 from hpcnqs.lattices.maps import Map
 
 EXCHANGE = "ss"
+XXZ = (EXCHANGE, "zz")
 _LETTERS = "sxyz"
 
 
@@ -42,6 +43,24 @@ def pauli(letters: str, sites: ArrayLike, coupling: ArrayLike) -> Term:
     if letters.count("y") % 2:
         raise InputError(f"pauli: {letters!r} is imaginary; write that as a NetKet operator")
     return _term("pauli", letters, sites, coupling)
+
+
+def xxz(bonds: ArrayLike, J: ArrayLike, delta: float) -> list[Term]:
+    """Σ J (SˣᵢSˣⱼ + SʸᵢSʸⱼ + delta SᶻᵢSᶻⱼ)."""
+    anisotropy = [pauli("zz", bonds, np.multiply(J, (delta - 1) / 4))] if delta != 1 else []
+    return [exchange(bonds, J), *anisotropy]
+
+
+def xxz_bonds(terms: Sequence[Term]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The bonds of the exchanges and zz strings, with the couplings in the plane and along z."""
+    found: dict[frozenset[int], tuple[list[int], float, float]] = {}
+    for term in (term for term in terms if term.letters in XXZ):
+        in_plane, along_z = (1, 1) if term.letters == EXCHANGE else (0, 4)
+        for ends, coupling in zip(term.sites.tolist(), term.couplings.tolist(), strict=True):
+            bond, J, Jz = found.get(frozenset(ends), (ends, 0.0, 0.0))
+            found[frozenset(ends)] = bond, J + in_plane * coupling, Jz + along_z * coupling
+    bonds, Js, Jzs = ([each[column] for each in found.values()] for column in range(3))
+    return np.array(bonds, int).reshape(-1, 2), np.array(Js), np.array(Jzs)
 
 
 def _term(function: str, letters: str, sites: ArrayLike, coupling: ArrayLike) -> Term:

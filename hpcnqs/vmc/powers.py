@@ -176,11 +176,11 @@ def _by_ratios(
 
 def _by_swap_sums(hamiltonian: Exchange, near: Neighbourhood) -> tuple[Array, Array]:
     """The same for exchanges alone. Two swaps that share a site are one swap, or none."""
-    J, spins = hamiltonian.coupling_matrix(), near.spins.astype(float)
-    with_the_others = spins * (spins @ J) / 4
+    (J, Jz), spins = hamiltonian.coupling_matrices(), near.spins.astype(float)
+    with_the_others = spins * (spins @ Jz) / 4
     diagonal = with_the_others.sum(axis=1) / 2
     # Of the diagonal, on swapping two opposite spins.
-    change = -2 * (with_the_others[:, :, None] + with_the_others[:, None, :]) - J
+    change = -2 * (with_the_others[:, :, None] + with_the_others[:, None, :]) - Jz
     are_opposite = spins[:, :, None] != spins[:, None, :]
     opposite, alike = jnp.where(are_opposite, J / 2, 0), jnp.where(are_opposite, 0, J / 2)
     one_swap = (

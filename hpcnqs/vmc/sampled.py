@@ -1,8 +1,8 @@
 """Configurations from Markov chains, with the weights that turn their density into |ψ|²."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jax import Array
 
 from hpcnqs.parallel.shard import Shard
 from hpcnqs.spins.operators import Operator
+from hpcnqs.vmc import above
 from hpcnqs.vmc.jacobian import mean_row
 from hpcnqs.vmc.local import Local, local_energies
 from hpcnqs.vmc.network import PreparedParameters
@@ -19,6 +20,14 @@ from hpcnqs.vmc.wave_function import WaveFunction
 from hpcnqs.vmc.weighted import Configurations, ConfigurationSource, Weighted
 
 _CHECKED_SHARE, _LEAST_CHECKED = 4, 32
+
+
+class Lower(NamedTuple):
+    """A level that has been found."""
+
+    characters: dict[str, str]
+    log_psi: Callable[[PreparedParameters, Array], Array]
+    prepared: PreparedParameters
 
 
 def _local(
@@ -103,6 +112,24 @@ class Samples(Weighted):
         weights = p.reshape(len(self._known_rows), -1)
         means = self.source.shard.concurrently(self.source.mean_row, self._known_rows, weights)
         return list(zip(self._known_rows, means, strict=True))
+
+    def beside(self, lower: Sequence[Lower]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights, log ψ, and that of each lower level, on the samples of all ranks."""
+        shard, spins = self.source.shard, self.configurations.spins
+        log_lower = [
+            shard.everyone(shard.map(each.log_psi, each.prepared, spins)) for each in lower
+        ]
+        p = np.asarray(self.configurations.p)[: shard.total]
+        return p, shard.everyone(self._log_psi), np.array(log_lower)
+
+    def repel(self, lower: Sequence[Lower], penalty: float) -> None:
+        """From these levels. Its figures stay those of the Hamiltonian."""
+        p, log_psi, log_lower = self.beside(lower)
+        energies = np.array(self.configurations.energies)
+        energies[: len(p)] = self.comm.on_root(
+            lambda: above.repelled(p, energies[: len(p)], log_psi, log_lower, penalty)
+        )
+        self.configurations = self.configurations._replace(energies=energies)
 
     def distance(self, theta: np.ndarray) -> float:
         """Where neighbours are cheap, an amplitude is much of a step, so some samples must do."""

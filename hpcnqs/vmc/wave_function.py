@@ -73,7 +73,9 @@ class Unrotated(WaveFunction):
         return found._replace(log_psi=found.log_psi + log_sign(self.sign_rule, spins))
 
 
-def as_module(wave_function: WaveFunction, sz: int | None = None, hilbert: Any = None) -> nn.Module:
+def as_module(
+    wave_function: WaveFunction, sz: float | None = None, hilbert: Any = None
+) -> nn.Module:
     """One Flax module for NetKet, with the network's parameters under "network".
 
     It is 0 outside `sz`, and takes the labels of `hilbert` in place of spins ±1.

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hpcnqs
-from hpcnqs.calculation import checks
 from hpcnqs.observables import results as observables
 from hpcnqs.spins import exact
 from hpcnqs.spins.netket_operator import UserOperator
+from hpcnqs.spins.sector_group import named_group
 from hpcnqs.spins.sz_space import SzSpace
 from tests import support
 
@@ -55,7 +55,8 @@ def test_a_nearly_exact_dimer_state_has_no_neel_ratio():
     config, sector = support.config({"model.J": 0.5}), SzSpace(16, 0)
     H = config.model.hamiltonian(config.sector).matrix(sector)
     noise = 1e-4 * np.random.default_rng(0).normal(size=(sector.size, 1))
-    psi = exact.lowest_level(H, sector, checks.named_group(config)) + noise
+    named = named_group(config.space_group, config.sector)
+    psi = exact.lowest_levels(H, sector, named, 1, False)[0] + noise
     spin = config.measure.observables
     bins = observables.summed(config.model, config.sector, sector, psi, spin)
     assert observables.derive(config.model, spin, bins)[0]["r_neel"]["mean"] is None

@@ -17,7 +17,7 @@ from hpcnqs.config.table import Count, Word
 from hpcnqs.errors import InputError
 from hpcnqs.models import Model
 from hpcnqs.optimisers.optimiser import Advice
-from hpcnqs.spins.sector import Sector
+from hpcnqs.spins.sector import Sector, ups
 
 if TYPE_CHECKING:
     from hpcnqs.calculation.config import Config
@@ -38,7 +38,13 @@ def _for_both_axes(value: Any) -> Any:
 
 
 class Pairing(Ansatz):
-    free_in_growing: ClassVar[tuple[str, ...]] = ("determinants", "cell", "symmetric", "starts")
+    free_in_growing: ClassVar[tuple[str, ...]] = (
+        "determinants",
+        "cell",
+        "symmetric",
+        "starts",
+        "scan",
+    )
     is_a_projection = is_general = calls_lapack = True
     has_heats, word_for_a_prior = True, "start"
     is_worth_a_table, key_for_its_size = False, "cell"
@@ -50,6 +56,15 @@ class Pairing(Ansatz):
     cell: Annotated[list[Count], Field(min_length=2, max_length=2), BeforeValidator(_for_both_axes)]
     symmetric: bool  # f = fᵀ, which makes the total spin exactly |Sz|
     starts: Annotated[list[Start], Field(min_length=1)] = ["neel", "neel", "stripes", "bonds"]
+    scan: bool = False  # every choice of characters gets a heat
+
+    @property
+    def has_a_total_spin(self) -> bool:
+        return self.symmetric
+
+    @property
+    def tries_every_character(self) -> bool:
+        return self.scan
 
     def module(self, config: "Config") -> Any:
         from hpcnqs.ansatz.pairing.network import Determinants, Pairs
@@ -88,7 +103,8 @@ class Pairing(Ansatz):
     @classmethod
     def is_default(cls, model: Model, sector: Sector, keys: Collection[str]) -> bool:
         own_keys = cls.model_fields.keys() - {"prior"}
-        return model.is_isotropic_antiferromagnet and own_keys >= set(keys)
+        is_xxz = model.has_only_exchanges and not model.is_users
+        return (model.is_isotropic_antiferromagnet or is_xxz) and own_keys >= set(keys)
 
     @classmethod
     def defaults(cls, model: Model, sector: Sector, given: Tree) -> Tree:
@@ -120,6 +136,10 @@ class Pairing(Ansatz):
             [n for n in range(step, whole + 1, step) if whole % n == 0]
             for step, whole in zip(least, extent, strict=True)
         ]
+        if model.lattice().tilt and self._cell not in (least, extent):
+            raise InputError(
+                f"ansatz.cell: on a tilted cluster it is {list(least)} or all of {list(extent)}"
+            )
         if any(n not in each for n, each in zip(self.cell, valid, strict=True)):
             along_x, along_y = (", ".join(map(str, each)) for each in valid)
             raise InputError(
@@ -131,11 +151,12 @@ class Pairing(Ansatz):
 
     def parameter_count(self, config: "Config") -> int:
         pairs = cells.count(config.model.lattice(), self._cell, self.symmetric)
-        return 2 * self.determinants * (pairs + 2 * abs(config.sector.sz) * config.model.sites)
+        unpaired = round(2 * abs(config.sector.sz))
+        return 2 * self.determinants * (pairs + unpaired * config.model.sites)
 
     def amplitude_flops(self, config: "Config") -> int:
         """Those of the tableaus, which give an amplitude and all its neighbours."""
-        n = config.model.sites // 2 + abs(config.sector.sz)
+        n = ups(config.model.sites, abs(config.sector.sz))
         return self.determinants * (32 * n**3 + _AN_ENTRY * n**2)
 
     def sample_flops(self, config: "Config", terms: int, neighbours: float, rows: int) -> float:
@@ -166,7 +187,7 @@ class Pairing(Ansatz):
     # Growing
 
     def inherited_keys(self, is_same_lattice: bool) -> Tree:
-        own = set() if is_same_lattice else {"cell", "determinants"}
+        own = {"scan"} if is_same_lattice else {"scan", "cell", "determinants"}
         if self.symmetric:  # the new sector may not allow it
             own.add("symmetric")
         keys = super().inherited_keys(is_same_lattice)
@@ -181,6 +202,7 @@ class Pairing(Ansatz):
             before.boundary,
         )
         axes = zip(now.extent, before.extent, now.boundary, strict=True)
+        is_alike &= now.supercell() == before.supercell() or not (now.tilt or before.tilt)
         if not (is_alike and all(n == m or (n > m and end == "periodic") for n, m, end in axes)):
             return [
                 f"a lattice of {now.shape()} cells. Valid choices: {before.shape()}, or more "

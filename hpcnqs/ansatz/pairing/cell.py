@@ -13,7 +13,7 @@ Cell = tuple[int, int]  # cells of the lattice along each axis
 def _home_and_partner(lattice: Lattice, cell: Cell) -> tuple[np.ndarray, np.ndarray]:
     """Each pair (i, j), translated so that i lies in the first cell: i as [N, 1], j as [N, N]."""
     (x, y), b = lattice.cells(), np.arange(lattice.sites) % len(lattice.basis)
-    u, v = (x - x % cell[0])[:, None], (y - y % cell[1])[:, None]
+    u, v = np.subtract((x, y), lattice.supercell(cell).reduced(x, y))[..., None]
     home = lattice.site(x[:, None] - u, y[:, None] - v, b[:, None])
     return home, lattice.site(x - u, y - v, b)
 
@@ -42,9 +42,9 @@ def count(lattice: Lattice, cell: Cell, symmetric: bool) -> int:
     if not symmetric:
         return in_a_cell * lattice.sites
     # A site with itself, or with its copy half-way round the lattice, is its own transpose.
-    halves = math.prod(
-        2 - whole // part % 2 for whole, part in zip(lattice.extent, cell, strict=True)
-    )
+    x, y = lattice.cells()[:, :: len(lattice.basis)]
+    is_copy = ~np.any(lattice.supercell(cell).reduced(x, y), axis=0)
+    halves = int(np.sum(is_copy & (lattice.site(2 * x, 2 * y) == 0)))
     return in_a_cell * (lattice.sites + halves) // 2
 
 

@@ -105,7 +105,7 @@ class KernelTerms(Terms):
 
 
 @functools.cache
-def check(N: int, sz: int) -> None:
+def check(N: int, sz: float) -> None:
     """Compares the kernels with NumPy's determinants and inverses, for a random f."""
     random, pairs = np.random.default_rng(0), Pairs(np.zeros((N, N), int), LANES, sz)
     terms, n = KernelTerms(pairs, np.arange(N)[None], np.array([False])), pairs.ups

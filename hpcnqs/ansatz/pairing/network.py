@@ -12,12 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from hpcnqs.spins.sector import ups
+
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
     numbers: np.ndarray  # [i, j]: which parameter f_ij is
     determinants: int
-    sz: int
+    sz: float
 
     @property
     def sites(self) -> int:
@@ -25,7 +27,11 @@ class Pairs:
 
     @property
     def ups(self) -> int:
-        return self.sites // 2 + abs(self.sz)
+        return ups(self.sites, abs(self.sz))
+
+    @property
+    def unpaired(self) -> int:
+        return 2 * self.ups - self.sites
 
     def is_up(self, spins: Array) -> Array:
         """At negative Sz the down spins play this part."""
@@ -45,7 +51,7 @@ class Pairs:
 
     def with_orbitals(self, sites: Array) -> Array:
         """The columns of f for these sites, and then those that are always taken."""
-        always = self.sites + jnp.arange(2 * abs(self.sz), dtype=sites.dtype)
+        always = self.sites + jnp.arange(self.unpaired, dtype=sites.dtype)
         return jnp.concatenate([sites, jnp.tile(always, (*sites.shape[:-1], 1))], axis=-1)
 
 
@@ -70,7 +76,7 @@ class Determinants(nn.Module):
         pairs, K = self.pairs, self.pairs.determinants
         shapes: dict[str, tuple[int, ...]] = {"pairs": (K, int(pairs.numbers.max()) + 1)}
         if pairs.sz:
-            shapes["orbitals"] = (K, pairs.sites, 2 * abs(pairs.sz))
+            shapes["orbitals"] = (K, pairs.sites, pairs.unpaired)
         start = nn.initializers.normal(1.0)
         f = pairs.matrices(
             {name: self.param(name, start, shapes[name], complex) for name in shapes}

@@ -17,26 +17,36 @@ _ANY_STAGES_SHIFT = 1e-4  # for the user's own stages, which may begin from a ra
 
 def least_cell(model: Model, sector: Sector) -> cells.Cell:
     """A state that repeats with a cell has no momentum under it, unless its orbitals give one."""
-    momentum = (0, 0) if sector.sz else sector.momentum
-    axes = zip(model.space_group.steps, model.space_group.momenta, momentum, strict=True)
+    space_group = model.space_group if sector.sz else model.symmetries(sector)
+    momentum = (0, 0) if sector.sz else space_group.reduced(sector.wave_numbers)
+    if any(momentum) and model.lattice().tilt:
+        return model.lattice().extent
+    axes = zip(space_group.steps, space_group.momenta, momentum, strict=True)
     along_x, along_y = (step * count // math.gcd(count, k) for step, count, k in axes)
     return along_x, along_y
 
 
 def has_least_spin(model: Model, sector: Sector) -> bool:
-    """Whether the sector's lowest level can be taken to have S = |Sz|.
-
-    A user's antiferromagnet may be a ferrimagnet.
-    """
-    return model.is_isotropic_antiferromagnet and not model.is_users and sector.has_least_spin
+    """Whether the levels that are asked for can be taken to have S = |Sz|."""
+    is_expected = model.is_isotropic_antiferromagnet and not model.may_be_a_ferrimagnet
+    return sector.has_least_spin and (is_expected or sector.spin is not None)
 
 
 def _symmetries(model: Model, sector: Sector, symmetric: bool) -> list[str]:
-    known = model.space_group.generators((0, 0))
+    known = model.symmetries(sector).generators((0, 0))
     wanted = ["translation", "rotation", "reflection"]
     if sector.sz == 0 and (not symmetric or "spin-flip" in sector.characters):
         wanted.append("spin-flip")
     return [name for name in wanted if known[name]]
+
+
+def _scans(model: Model, sector: Sector) -> bool:
+    """Whether a start cannot be relied on to find the characters of the level that is asked for.
+
+    Where nearest neighbours are frustrated, or a spin is left over, many levels lie close.
+    """
+    is_bipartite = model.has_positions and model.lattice().is_bipartite
+    return sector.levels > 1 or sector.has_any_momentum or not is_bipartite or model.sites % 2 == 1
 
 
 def _most_steps(model: Model) -> int:
@@ -44,8 +54,8 @@ def _most_steps(model: Model) -> int:
 
 
 def defaults(model: Model, sector: Sector) -> Tree:
-    N, lattice, space_group = model.sites, model.lattice(), model.space_group
-    symmetric, momentum = has_least_spin(model, sector), space_group.reduced(sector.momentum)
+    N, lattice, space_group = model.sites, model.lattice(), model.symmetries(sector)
+    symmetric, momentum = has_least_spin(model, sector), space_group.reduced(sector.wave_numbers)
     known = space_group.generators(momentum)
     maps = [g for name in _symmetries(model, sector, symmetric) for g in known[name].values()]
     terms = len(space_group.group(momentum).with_all(tuple(maps)).terms)
@@ -64,6 +74,7 @@ def defaults(model: Model, sector: Sector) -> Tree:
             "determinants": determinants,
             "cell": list(lattice.extent),
             "symmetric": symmetric,
+            "scan": _scans(model, sector),
         },
         "sampling": {"samples": samples, "power": power, "exact": False},
         "measure": {"samples": 16384},

@@ -25,9 +25,7 @@ _NOISE_A_SPREAD, _MOST_NOISE = 6, 0.4
 
 def _decay(lattice: Lattice) -> np.ndarray:
     """1/r², in units of the shortest distance."""
-    within = np.tile(lattice.basis, (math.prod(lattice.extent), 1)).T
-    steps = cells.offsets(lattice) + within[:, None, :] - within[:, :, None]
-    squares = (np.tensordot(np.transpose(lattice.vectors), steps, 1) ** 2).sum(axis=0)
+    squares = lattice.distances() ** 2
     shortest = squares[squares > 1e-9].min()
     return shortest / np.maximum(squares, shortest)
 
@@ -70,7 +68,7 @@ def _random_pairs(
 
 def _random_orbitals(config: "Config", imaginary: float, random: np.random.Generator) -> Tree:
     ansatz: Any = config.ansatz
-    shape = (ansatz.determinants, config.model.sites, 2 * abs(config.sector.sz))
+    shape = (ansatz.determinants, config.model.sites, round(2 * abs(config.sector.sz)))
     orbitals = _normal(random, shape, imaginary) / np.sqrt(1 + imaginary**2)
     return {"orbitals": orbitals} if config.sector.sz else {}
 
