@@ -16,11 +16,21 @@
 #SBATCH --array=0-11%8
 
 cd /scratch/me
+batch=/scratch/me/sweep/jobs/0001-5e1f
+
+rm -f "$batch/${SLURM_ARRAY_TASK_ID:-0}.setup"
+setup_failed() {
+    [ ${#BASH_SOURCE[@]} -le 2 ] || return 0
+    echo "the site file's setup failed with status $1 at: $2" |
+        tee "$batch/${SLURM_ARRAY_TASK_ID:-0}.setup" >&2
+    exit 1
+}
+trap 'setup_failed $? "$BASH_COMMAND"' ERR
 # module load openmpi cuda
+python=/scratch/me/venv/bin/python
+trap - ERR
 set +eu
 
-python=/scratch/me/venv/bin/python
-batch=/scratch/me/sweep/jobs/0001-5e1f
 srun=(srun --kill-on-bad-exit --export=ALL "--cpus-per-task=${SLURM_CPUS_PER_TASK:-1}")
 export HPCNQS_STALL_SECONDS=1200
 

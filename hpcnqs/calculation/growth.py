@@ -23,6 +23,11 @@ def check_growth(config: Config, old: Config) -> None:
         )
 
 
+def is_same_system(config: Config, old: Config) -> bool:
+    """If so, a grown run only trains on where `old` ended: with its projection and its rate."""
+    return (config.model.as_table(), config.sector) == (old.model.as_table(), old.sector)
+
+
 def check_enrichment(config: Config) -> None:
     if config.stages[-1].ansatz:
         number = len(config.stages) - 1

@@ -3,21 +3,22 @@
 import functools
 import operator
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from hpcnqs.ansatz import Ansatz
-from hpcnqs.calculation import checks, compare
+from hpcnqs.calculation import checks, compare, counterpart, revision
 from hpcnqs.calculation.assemble import assemble
 from hpcnqs.calculation.config import Config
-from hpcnqs.calculation.growth import check_growth
+from hpcnqs.calculation.growth import check_growth, is_same_system
 from hpcnqs.calculation.resolve import model_of, resolve
 from hpcnqs.config import registry
 from hpcnqs.config.read import Request, assign
 from hpcnqs.config.table import keys_of
 from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import InputError
+from hpcnqs.optimisers.schedule import Schedule
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
 
@@ -28,6 +29,7 @@ class Plan:
     given: list[str]
     source: Record | None = None  # the run to grow from
     source_path: Path | None = None
+    changes: revision.Changes = field(default_factory=dict)  # to how a stored run is trained
 
 
 def plan(request: Request, stored: Record | None) -> Plan:
@@ -38,13 +40,12 @@ def plan(request: Request, stored: Record | None) -> Plan:
             planned = as_begun(request, before, stored.given)
         except InputError:  # they may only not fit another calculation, whose difference is next
             planned = Plan(_effective(request), given)
-        _check_same(stored, before, planned.config)
-        return replace(planned, config=_keeping_measured(stored, before, planned.config, request))
+        return _continued(planned, stored, before, request)
     start = request.given.get("start")
     if not isinstance(start, dict) or not isinstance(start.get("run"), str):
         return Plan(_effective(request), given)
     path = request.base / os.path.expanduser(start["run"])  # noqa: PTH111  (never raises)
-    source = _source(path)
+    source = _source(path := counterpart.folder_of(request, path))
     old = assemble(compare.current(source.config, request.code), request.code)
     planned = grown(request, old.in_stage(max(source.state.shape, old.first_whole_stage)))
     if (prior := planned.config.ansatz.prior) not in ("auto", source.state.prior):
@@ -53,6 +54,21 @@ def plan(request: Request, stored: Record | None) -> Plan:
             f"Valid choices: auto, {source.state.prior}"
         )
     return replace(planned, source=source, source_path=path.resolve())
+
+
+def _continued(planned: Plan, stored: Record, before: dict[str, Any], request: Request) -> Plan:
+    config = planned.config
+    asked = revision.with_one_shift(config.as_dict(), before, stored.given, request)
+    asked = revision.keeping_earlier_changes(asked, before, stored, request)
+    changes = revision.taken_over(asked, before, config, request)
+    _check_same(stored, before, revision.undone(asked, before, changes))
+    if changes:
+        config = revision.going_on(asked, before, changes, stored, request)
+        changes = revision.differences(before, config.as_dict())
+        return replace(planned, config=config, changes=changes)
+    if asked != config.as_dict():
+        config = assemble(asked, request.code)
+    return replace(planned, config=_keeping_measured(stored, before, config, request))
 
 
 def as_begun(request: Request, old: dict[str, Any], old_given: list[str]) -> Plan:
@@ -82,10 +98,22 @@ def grown(request: Request, old: Config) -> Plan:
         keys = {key: value for key, value in keys.items() if key in keys_of(named)}
     inherited = {f"ansatz.{key}": value for key, value in keys.items()}
     config = _effective(request, inherited)
+    if not request.chosen and (rate := _last_rate(request, config, old)):
+        config = _effective(request, inherited | {"optimizer.rate": rate})
     if config.ansatz.name == old.ansatz.name and not request.chosen:
         config = _without_later_defaults(config, {"ansatz": old.ansatz.as_table()}, request)
     check_growth(config, old)
     return Plan(config, compare.given_keys(request))
+
+
+def _last_rate(request: Request, config: Config, old: Config) -> float | None:
+    """The one that `old` ended with, where its state only trains on and the user gives no other."""
+    before = getattr(old.optimizer, "rate", None)
+    if "rate" in request.given.get("optimizer", {}) or not isinstance(before, Schedule):
+        return None
+    if config.optimizer.name != old.optimizer.name or not is_same_system(config, old):
+        return None
+    return before.start if before.schedule == "constant" else before.end
 
 
 def _effective(
@@ -151,7 +179,11 @@ def is_complete(config: Config, stored: Record, code: UserCode) -> bool:
     if not sources(config, code).items() <= stored.sources.items():
         return False
     asked, done = config.as_dict(), compare.current(stored.config, code)
-    return bool(stored.outcome) and _agree(asked, done, "stages", "target", "measure")
+    return bool(stored.outcome) and trains_the_same(asked, done) and _agree(asked, done, "measure")
+
+
+def trains_the_same(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    return _agree(one, other, "stages", "target") and revision.trains_alike(one, other)
 
 
 def _agree(one: dict[str, Any], other: dict[str, Any], *tables: str) -> bool:
@@ -162,6 +194,8 @@ def standing_result(folder: Folder, asked: dict[str, Any]) -> Record | None:
     """The last result, if the config `asked` only measures the same state further."""
     result = folder.last_result()
     if result is None or len(result.config["stages"]) < len(asked["stages"]):
+        return None
+    if not revision.trains_alike(result.config, asked):
         return None
     if "target" in asked or "target" in result.config:
         return result if _agree(asked, result.config, "stages", "target") else None
@@ -176,9 +210,8 @@ def as_promised(folder: Folder, stored: Record | None) -> Record | None:
     return stored
 
 
-def _check_same(stored: Record, before: dict[str, Any], asked: Config) -> None:
-    steps_done = max(state.position for state in (stored.state, stored.best) if state)
-    changes = compare.differences(before, now := asked.as_dict(), steps_done)
+def _check_same(stored: Record, before: dict[str, Any], now: dict[str, Any]) -> None:
+    changes = compare.differences(before, now, stored.position)
     states = filter(None, (stored.state, stored.best))
     if max(max(state.shape, state.stage) for state in states) >= len(before["stages"]):
         further = [each.get("target", {}).get("stages") for each in (before, now)]
@@ -190,7 +223,9 @@ def _check_same(stored: Record, before: dict[str, Any], asked: Config) -> None:
         raise InputError(
             "the folder holds another calculation:\n  "
             + "\n  ".join(changes)
-            + "\nChoose another --out. To begin there from this run's state, set start.run."
+            + "\nA run can go on with more steps, more samples, a richer state of its kind, or "
+            "other settings of its optimiser. For anything else choose another --out. To begin "
+            "there from this state, set start.run to this run or to its sweep."
         )
 
 

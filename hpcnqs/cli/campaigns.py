@@ -1,14 +1,15 @@
 """The commands of a login node. None imports JAX or MPI."""
 
 import gc
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hpcnqs.cli import text
-from hpcnqs.cli.app import ConfigFile, Json, Overrides, app, emit
+from hpcnqs.cli.app import Conditions, ConfigFile, Json, Overrides, ScriptOnly, app, emit, picked
 from hpcnqs.errors import say
 
 SweepFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.")]
@@ -22,15 +23,30 @@ class Launcher(StrEnum):
 
 @app.command()
 def plan(
-    config: ConfigFile, site: SiteFile = None, overrides: Overrides = None, as_json: Json = False
+    config: ConfigFile,
+    site: SiteFile = None,
+    card: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The GPU, such as a100-80 or h100.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Cost only what this sweep has yet to do.")
+    ] = None,
+    every_run: Annotated[bool, typer.Option("--runs", help="List each run too.")] = False,
+    overrides: Overrides = None,
+    conditions: Conditions = None,
+    as_json: Json = False,
 ) -> None:
-    """List the runs with their parameters, memory and estimated time. Starts nothing."""
+    """What to ask for in an allocation: hours, memory and disk, by size. Starts nothing."""
+    from hpcnqs.cli import allocation
     from hpcnqs.cluster.estimate import estimate
     from hpcnqs.cluster.site import read_site
     from hpcnqs.config import read
+    from hpcnqs.sweeps.where import Where
 
     gc.disable()  # it would search thousands of configs for cycles, again and again
-    emit(estimate(read(config, overrides or ()), read_site(site)), as_json, text.plan)
+    resources = read_site(site).on_card(card) if card else read_site(site)
+    document = estimate(read(config, overrides or ()), resources, out, Where(conditions))
+    emit(document, as_json, lambda found: allocation.plan(found, every_run))
 
 
 @app.command()
@@ -39,39 +55,66 @@ def submit(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The sweep's folder.")],
     site: SiteFile = None,
     overrides: Overrides = None,
+    conditions: Conditions = None,
     via: Annotated[Launcher, typer.Option(case_sensitive=False)] = Launcher.sbatch,
-    script_only: Annotated[
-        bool, typer.Option("--script-only", help="Write sbatch scripts, and print how to submit.")
-    ] = False,
+    script_only: ScriptOnly = False,
 ) -> None:
     """Submit to Slurm every run that is neither finished nor queued."""
     from hpcnqs.cluster.site import read_site
-    from hpcnqs.cluster.submit import submit
+    from hpcnqs.cluster.submit import submit_work
+    from hpcnqs.cluster.target import Target
     from hpcnqs.config import read
+    from hpcnqs.sweeps.where import Where
 
-    request = read(config, overrides or ())
-    submit(request, read_site(site), out, None if script_only else via.value, print)
+    target = Target(read(config, overrides or ()), out, Where(conditions))
+    submit_work(target, read_site(site), None if script_only else via.value, print)
 
 
 @app.command()
-def status(sweep: SweepFolder, as_json: Json = False) -> None:
-    """Every run of a sweep: state, progress, energy, and why it waits or failed."""
-    from hpcnqs.cluster.status import status
+def status(
+    sweep: SweepFolder,
+    conditions: Conditions = None,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Follow it, with a curve for each run, until it ends.")
+    ] = False,
+    every: Annotated[float, typer.Option(min=0.1, help="Seconds between the looks.")] = 2,
+    as_json: Json = False,
+) -> None:
+    """Every run of a sweep: how it is going, what it has spent, and why it waits or failed."""
+    look = looking_at(sweep, conditions, correlations=as_json)
+    if watch:
+        from hpcnqs.cli import watch as watching
+
+        watching.watch(look, every, as_json)
+    else:
+        gc.disable()
+        emit(look(), as_json, text.status)
+
+
+def looking_at(
+    sweep: Path, conditions: list[str] | None, correlations: bool
+) -> Callable[[], list[dict[str, Any]]]:
+    """It reads the points that are not picked too, since they may cast doubt on the others."""
+    from hpcnqs.cluster.status import Follower
     from hpcnqs.store.campaign import Campaign
 
-    emit(status(Campaign(sweep), say), as_json, text.status)
+    names = picked(sweep, conditions)
+    follower, wanted = Follower(Campaign(sweep), say, None, correlations), set(names or ())
+    return lambda: [row for row in follower.look() if names is None or row["name"] in wanted]
 
 
 @app.command()
 def cancel(
     sweep: SweepFolder,
+    conditions: Conditions = None,
     wait: Annotated[float, typer.Option(min=0, help="Seconds to give running jobs to save.")] = 900,
 ) -> None:
     """Stop a sweep's jobs, each after it has saved. Submitting again resumes them."""
     from hpcnqs.cluster.cancel import cancel
     from hpcnqs.store.campaign import Campaign
+    from hpcnqs.sweeps.where import Where
 
-    cancel(Campaign(sweep), wait, say)
+    cancel(Campaign(sweep), wait, say, Where(conditions))
 
 
 @app.command()

@@ -1,59 +1,58 @@
-"""The commands that compute, or look at one run."""
+"""The commands that train, measure and set up."""
 
 import functools
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hpcnqs.cli.app import Classes, ConfigFile, Json, Overrides, RunFolder, app, emit
+from hpcnqs.cli.app import (
+    Classes,
+    Conditions,
+    ConfigFile,
+    Json,
+    OnSlurm,
+    Overrides,
+    RunFolder,
+    ScriptOnly,
+    app,
+    emit,
+    picked,
+)
 from hpcnqs.errors import InputError, RunError, Stopped, choices, say
 from hpcnqs.parallel import comm
 from hpcnqs.runner.stop import Stop
 from hpcnqs.store.retry import explaining
 
+if TYPE_CHECKING:
+    from hpcnqs.cluster.target import Work
+
 
 def _compute(context: typer.Context, as_json: bool, work: Callable[..., Any]) -> None:
     from hpcnqs.cli import text
     from hpcnqs.runner import progress
+    from hpcnqs.store import spent
     from hpcnqs.store.digest import describe
 
     with progress.on_stderr() as watcher:
-        record = work(watcher, context.ensure_object(Stop))
+        summary = describe(work(watcher, context.ensure_object(Stop)))
     if comm.world().rank == 0:
-        emit(describe(record), as_json, text.run)
+        emit(summary | spent.hours(summary), as_json, text.run)
 
 
-@app.command()
-def run(
-    context: typer.Context,
-    config: ConfigFile,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's or sweep's folder.")],
-    overrides: Overrides = None,
-    as_json: Json = False,
-) -> None:
-    """Optimise, then measure; alone or under mpirun or srun. Running it again resumes it."""
-    context.ensure_object(Stop).install()
-    from hpcnqs.config import read
-    from hpcnqs.solver import run as solver
-
-    request = comm.world().agree(lambda: read(config, overrides or ()))
-    if "sweep" not in request.given:
-        _compute(context, as_json, lambda *rest: solver.run(request, out, *rest))
-        return
-    from hpcnqs.cli import campaigns, sweeps
-    from hpcnqs.cluster.target import Target
+def _work_through(context: typer.Context, work: "Work", as_json: bool) -> None:
+    from hpcnqs.cli import campaigns, sweeps, text
+    from hpcnqs.cluster.status import of_run
     from hpcnqs.runner import progress
 
-    target = comm.world().on_root(lambda: Target(request, out))
     with progress.on_stderr() as watcher:
-        unfinished = sweeps.run_all(target, watcher, context.ensure_object(Stop))
-    if comm.world().rank == 0 and target.only:
-        show(target.campaign.path / target.only, as_json=as_json)
+        unfinished = sweeps.run_all(work, watcher, context.ensure_object(Stop))
+    if comm.world().rank == 0 and work.only:
+        emit(of_run(work.campaign.path / work.only, say), as_json, text.run)
     elif comm.world().rank == 0:
-        campaigns.status(target.campaign.path, as_json)
+        emit(campaigns.looking_at(work.campaign.path, None, as_json)(), as_json, text.status)
     for runs, ending, words in [
         (unfinished.failed, RunError, "failed"),
         (unfinished.left, Stopped, "are left to other processes or jobs"),
@@ -64,92 +63,86 @@ def run(
 
 
 @app.command()
+def run(
+    context: typer.Context,
+    config: ConfigFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's or sweep's folder.")],
+    overrides: Overrides = None,
+    conditions: Conditions = None,
+    as_json: Json = False,
+) -> None:
+    """Optimise, then measure; alone or under mpirun or srun. Running it again resumes it."""
+    context.ensure_object(Stop).install()
+    from hpcnqs.config import read
+    from hpcnqs.solver import run as solver
+
+    request = comm.world().agree(lambda: read(config, overrides or ()))
+    if "sweep" not in request.given:
+        if conditions:
+            raise comm.shared(InputError(f"--where: {config} has no [sweep] to pick points from"))
+        _compute(context, as_json, lambda *rest: solver.run(request, out, *rest))
+        return
+    from hpcnqs.cluster.target import Target
+    from hpcnqs.sweeps.where import Where
+
+    target = comm.world().on_root(lambda: Target(request, out, Where(conditions)))
+    _work_through(context, target, as_json)
+
+
+@app.command()
 def measure(
     context: typer.Context,
     run: RunFolder,
     samples: Annotated[int | None, typer.Option(help="Samples in all, with those it has.")] = None,
     observables: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME,...",
-            help="To add: spin, plaquette, total-spin or module:Class.",
-        ),
+        typer.Option(metavar="NAME,...", help="To add: spin, plaquette, module:Class and so on."),
     ] = None,
     hidden: Annotated[int, typer.Option(help="Store this many hidden vectors.")] = 0,
     lanczos: Annotated[
         bool, typer.Option("--lanczos", help="Add the Lanczos step and the limits, and no more.")
     ] = False,
+    conditions: Conditions = None,
     config: Classes = None,
+    site: OnSlurm = None,
+    script_only: ScriptOnly = False,
     as_json: Json = False,
 ) -> None:
-    """Add samples or observables to a finished run. With no option, double its samples."""
-    context.ensure_object(Stop).install()
+    """Add samples or observables to finished runs. With no option, double their samples."""
+    from hpcnqs.calculation.measuring import More
+    from hpcnqs.cluster.target import Measuring
     from hpcnqs.config import read
-    from hpcnqs.solver import run as solver
+    from hpcnqs.store.campaign import Campaign
+    from hpcnqs.sweeps.where import Where
 
     names = [name for listed in observables or () for name in listed.split(",")]
-    code = comm.world().agree(lambda: read(config or {})).code
-    work = functools.partial(solver.measure, run, samples, names, hidden, lanczos, code)
-    _compute(context, as_json, work)
+    more = More(samples, names, hidden, lanczos)
+    if site or script_only:
+        from hpcnqs.cluster.site import read_site
+        from hpcnqs.cluster.submit import submit_work
 
+        work = Measuring(run, Where(conditions), more, read(config or {}).code)
+        submit_work(work, read_site(site), None if script_only else "sbatch", print)
+        return
+    context.ensure_object(Stop).install()
+    from hpcnqs.solver import run as solver
 
-@app.command()
-def show(
-    run: RunFolder,
-    exact: Annotated[bool, typer.Option("--exact", help="Diagonalise, and compare.")] = False,
-    as_json: Json = False,
-) -> None:
-    """Print a run's state, step and results."""
-    from hpcnqs.cli import text
-    from hpcnqs.cluster.status import of_run
-
-    summary = of_run(run, say)
-    if exact and summary["config"]:
-        from hpcnqs.solver.exact import of_stored
-
-        summary["exact"] = of_stored(summary["config"])
-    emit(summary, as_json, lambda s: text.run(s, s.get("exact")))
-
-
-@app.command()
-def exact(
-    config: ConfigFile,
-    overrides: Overrides = None,
-    order: Annotated[int | None, typer.Option(help="Keep correlators up to this order.")] = None,
-    parity: Annotated[
-        str, typer.Option(help="Keep even, odd or constant-plus-odd orders.")
-    ] = "all",
-    tree: Annotated[
-        str | None, typer.Option(help="Keep the links outside a spanning tree: comb or snake.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """The same results by exact diagonalisation, for sectors of up to 2^20 states."""
-    from hpcnqs import api
-    from hpcnqs.cli import text
-
-    found = api.exact(config, overrides or (), order=order, parity=parity, tree=tree)
-    emit(found, as_json, text.exact)
-
-
-@app.command()
-def fourier(
-    run: RunFolder,
-    top: Annotated[int, typer.Option(min=0, help="Largest coefficients to list.")] = 10,
-    config: Classes = None,
-    as_json: Json = False,
-) -> None:
-    """A stored state's Walsh-Hadamard weight by order, in its own basis and in others."""
-    from hpcnqs import api
-    from hpcnqs.cli import text
-
-    emit(api.load(run, config=config).fourier(top), as_json, text.fourier)
+    world = comm.world()
+    code = world.agree(lambda: read(config or {})).code
+    if world.on_root(Campaign(run).is_a_sweep):
+        work = world.on_root(lambda: Measuring(run, Where(conditions), more, code))
+        _work_through(context, work, as_json)
+    else:
+        world.on_root(lambda: picked(run, conditions))
+        one = functools.partial(solver.measure, run, samples, names, hidden, lanczos, code)
+        _compute(context, as_json, one)
 
 
 @app.command()
 def bench(
     config: ConfigFile,
     overrides: Overrides = None,
+    conditions: Conditions = None,
     steps: Annotated[int, typer.Option(min=1, help="Steps to time, after compiling.")] = 5,
     as_json: Json = False,
 ) -> None:
@@ -158,10 +151,14 @@ def bench(
     from hpcnqs.cli import text
     from hpcnqs.config import read
     from hpcnqs.sweeps import points
+    from hpcnqs.sweeps.where import Where
+
+    def one_point() -> Any:
+        return plan(points.only(Where(conditions).points(read(config, overrides or ()))), None)
 
     world = comm.world()
     with world.ending_together():
-        planned = world.agree(lambda: plan(points.single(read(config, overrides or ())), None))
+        planned = world.agree(one_point)
         from hpcnqs.solver import bench as timing
 
         document = timing.bench(planned, world, steps)

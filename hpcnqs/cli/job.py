@@ -62,8 +62,8 @@ def _abort(slot: Slot, reason: str) -> NoReturn:
 
 
 def _begin(slot: Slot, ranks: int) -> None:
-    if slot.batch.has("cancelled"):
-        raise Stopped(f"cancelled before it began ({slot.batch.path / 'cancelled'})")
+    if slot.is_cancelled:
+        raise Stopped(f"cancelled before it began (see the marks in {slot.batch.path})")
     slot.write(PHASE, phase="running")
     say(f"starting on {ranks} rank(s), for {slot.task.name}")
 

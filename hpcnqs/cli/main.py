@@ -20,6 +20,7 @@ def exit_status() -> Iterator[None]:
 
 def main() -> None:
     from hpcnqs.cli import commands  # noqa: F401, I001  (each adds to `app`, in this order)
+    from hpcnqs.cli import looking  # noqa: F401
     from hpcnqs.cli import campaigns  # noqa: F401
     from hpcnqs.cli.app import app
 

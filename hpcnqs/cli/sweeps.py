@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hpcnqs.calculation import planning
-from hpcnqs.cluster.target import Target
+from hpcnqs.cluster.target import Work
 from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import HpcnqsError, RunError, Stopped, transient
 from hpcnqs.parallel import comm
@@ -57,7 +57,7 @@ def _has_result(campaign: Campaign, name: str) -> bool:
     return bool(summary["results"])
 
 
-def run_all(target: Target, watcher: Watcher, stop: Stop) -> Unfinished:
+def run_all(target: Work, watcher: Watcher, stop: Stop) -> Unfinished:
     """A point that fails, or that another process has, stops no other."""
     world, campaign, failed = comm.world(), target.campaign, {}
     watcher = watcher if world.rank == 0 else Watcher()
@@ -69,7 +69,7 @@ def run_all(target: Target, watcher: Watcher, stop: Stop) -> Unfinished:
             watcher.say(f"run {number} of {len(due)}: {task.name}")
             try:
                 if not (reason := world.on_root(partial(_must_wait, campaign, task, passing))):
-                    run_task(campaign, task, target.request.code, watcher, stop)
+                    run_task(campaign, task, target.code, watcher, stop)
             except Stopped:
                 raise
             except Exception as error:  # one that only some ranks met has aborted them all by now
@@ -106,17 +106,17 @@ def _still(campaign: Campaign, reasons: dict[str, str]) -> dict[str, str]:
     return {name: reason for name, reason in reasons.items() if states[name] != "finished"}
 
 
-def _register(target: Target) -> tuple[list[Task], dict[str, str]]:
+def _register(target: Work) -> tuple[list[Task], dict[str, str]]:
     """The tasks to work through, and those that are left to Slurm."""
     campaign, mine, left = target.campaign, [], {}
     with target.claimed() as (wanted, live):
         for task in wanted:
             if task.name in live:
-                check_unchanged(live[task.name].slot.task, task, target.request.code)
+                check_unchanged(live[task.name].slot.task, task, target.code)
                 left[task.name] = "it is in Slurm's queue"
             else:
                 mine.append(task)
-        campaign.add({task.name: task.entry() for task in mine})
+        target.register(mine)
     # What failed before goes last, since under MPI it may abort the job again.
     late: set[str | None] = set()
     for task in mine:

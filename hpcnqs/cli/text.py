@@ -1,42 +1,33 @@
 """The commands' documents as text for people."""
 
-import math
+import re
 import textwrap
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from hpcnqs.ansatz import Ansatz
+from hpcnqs.cli import layout, live
+from hpcnqs.cli.layout import number, table
 from hpcnqs.config import registry
+from hpcnqs.store import spent
 
+_PLAIN = {"boundary": "periodic", "J2": 0, "J3": 0, "delta": 1, "levels": 1}  # and so not shown
+_OF_AN_EXACT_SWEEP = r"energy(_per_site|_\d+)?|total_spin_squared(_\d+)?|order_parameter"
 _WHAT_TO_QUOTE = (
     "Quote the limit, whose error includes that of extrapolating. The other energies are upper "
     "bounds, and the other errors are those of sampling alone."
 )
 
 
-def _number(result: Mapping[str, Any]) -> str:
-    mean, error = result["mean"], result["error"]
-    if mean is None:
-        return "no estimate" if "reason" in result else "undefined"
-    if error == 0:
-        return f"{round(mean, 10) + 0:.10f}"
-    digits = min(max(1 - math.floor(math.log10(error)), 0), 12)
-    return f"{mean:.{digits}f} ± {error:.{digits}f}"
-
-
-def _table(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
 def _system(config: Mapping[str, Any]) -> str:
     model, sector = config["model"], config["sector"]
     shown = {
-        k: v for k, v in (model | sector).items() if k not in ("name", "fingerprint", "characters")
+        "K" if key == "momentum" else key: textwrap.shorten(str(value), 40, placeholder=" …")
+        for key, value in (model | sector).items()
+        if key not in ("name", "fingerprint", "characters") and _PLAIN.get(key) != value
     }
-    settings = (f"{'K' if key == 'momentum' else key} = {value}" for key, value in shown.items())
-    return ", ".join([model["name"], *settings])
+    return ", ".join([model["name"], *(f"{key} = {value}" for key, value in shown.items())])
 
 
 def _most_steps(summary: Mapping[str, Any]) -> str:
@@ -52,6 +43,17 @@ def _network(summary: Mapping[str, Any]) -> str:
     return f"{name}, {summary['parameters']:,} parameters, {prior} {summary['prior']}"
 
 
+def _unprojected(summary: Mapping[str, Any]) -> str:
+    listed = (name for stage in summary["config"]["stages"] for name in stage["symmetry"])
+    to_come = "" if summary["results"] else ", ".join(dict.fromkeys(listed))
+    return f"none chosen yet; the stages list {to_come}" if to_come else "no projection"
+
+
+def each_of(documents: Sequence[Mapping[str, Any]], one: Callable[[Any], str]) -> str:
+    """A sweep's points, one below the other."""
+    return "\n\n".join(f"== {each['name']} ==\n{one(each)}" for each in documents)
+
+
 def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> str:
     rows = [["state", summary["state"] + (f": {summary['reason']}" if summary["reason"] else "")]]
     if "parameters" in summary:
@@ -61,12 +63,13 @@ def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> s
             ["system", _system(summary["config"])],
             ["step", f"{summary['step']} of {_most_steps(summary)}"],
             ["network", _network(summary)],
-            ["symmetry", ", ".join(chosen) or "no projection"],
+            ["symmetry", ", ".join(chosen) or _unprojected(summary)],
         ]
         if origin := summary["origin"]:
             rows.append(["grown from", f"{origin['run']} at step {origin['step']}"])
-        if not summary["results"] and summary["last_energy_per_site"] is not None:
-            rows.append(["last saved E/N", f"{summary['last_energy_per_site']:.6f}"])
+        rows += live.rows(summary)
+        if (hours := spent.hours(summary))["hours"]:
+            rows.append(["spent", f"{layout.duration(summary['seconds'])}, {layout.spent(hours)}"])
     if "acceptance" in (figures := summary["diagnostics"]):
         sampling = (
             f"{figures['samples']['energy']:,} samples, acceptance {figures['acceptance']:.2f}, "
@@ -76,7 +79,7 @@ def run(summary: Mapping[str, Any], exact: Mapping[str, Any] | None = None) -> s
         rows.append(["sampling", sampling])
     if "target" in figures:
         rows.append(["target", _target(summary)])
-    parts = [_table(rows)]
+    parts = [table(rows)]
     if summary["results"]:
         parts.append(_results(summary["results"], exact["results"] if exact else None))
     if earlier := summary.get("earlier"):
@@ -100,8 +103,8 @@ def _results(results: Mapping[str, Any], exact: Mapping[str, Any] | None) -> str
     rows = [["", *columns.values(), "exact" if exact else ""]]
     for name in (name for name in results if name not in derived):
         cells = [results.get(name + ending) for ending in columns] + [(exact or {}).get(name)]
-        rows.append([name, *(_number(cell) if cell else "" for cell in cells)])
-    lines = [_table(rows if has_limits or exact else rows[1:]), ""]
+        rows.append([name, *(number(cell) if cell else "" for cell in cells)])
+    lines = [table(rows if has_limits or exact else rows[1:]), ""]
     if has_limits:
         lines.append(textwrap.fill(_WHAT_TO_QUOTE, 100))
     for reason in dict.fromkeys(each["reason"] for each in results.values() if "reason" in each):
@@ -138,6 +141,17 @@ def exact(document: Mapping[str, Any]) -> str:
     return f"{heading}\n\n{_results(document['results'], None)}"
 
 
+def exact_sweep(documents: Sequence[Mapping[str, Any]]) -> str:
+    """`--json` has every result."""
+    names = dict.fromkeys(name for each in documents for name in each["results"])
+    shown = [name for name in names if re.fullmatch(_OF_AN_EXACT_SWEEP, name)]
+    rows = [
+        [each["name"], *(number(r) if (r := each["results"].get(name)) else "" for name in shown)]
+        for each in documents
+    ]
+    return table([["point", *shown], *rows])
+
+
 def fourier(document: Mapping[str, Any]) -> str:
     def basis(entry: Mapping[str, Any]) -> str:
         text = entry["basis"]
@@ -158,9 +172,9 @@ def fourier(document: Mapping[str, Any]) -> str:
     bases = [[basis(e), str(e["order"]), f"{e['mean_order']:.2f}"] for e in document["bases"]]
     parts = [
         f"step {document['step']}, {document['sites']} spins, basis {basis(document)}",
-        _table([["order", "weight", ""], *weights]),
-        _table([["coefficient", "spins"], *largest]) if largest else "",
-        _table([["basis", "order with 99.9 % of the weight", "mean order"], *bases]),
+        table([["order", "weight", ""], *weights]),
+        table([["coefficient", "spins"], *largest]) if largest else "",
+        table([["basis", "order with 99.9 % of the weight", "mean order"], *bases]),
         f"lowest order: {bases[0][0]}",
     ]
     return "\n\n".join(filter(None, parts))
@@ -178,7 +192,7 @@ def bench(document: Mapping[str, Any]) -> str:
     rows.append(["peak memory a rank", f"{document['peak_memory_bytes'] / 1e9:.2f} GB"])
     rows.append(["received a step and rank", f"{document['bytes_received'] / 1e6:,.1f} MB"])
     notes = [f"note: {note}" for note in document["notes"]]
-    return "\n\n".join([case, _table(rows), *notes])
+    return "\n\n".join([case, table(rows), *notes])
 
 
 def doctor(document: Mapping[str, Any]) -> str:
@@ -195,47 +209,48 @@ def doctor(document: Mapping[str, Any]) -> str:
         *([name, str(version)] for name, version in document["versions"].items() if name != "gpus"),
     ]
     ranks = [list(document["ranks"][0]), *([*map(str, r.values())] for r in document["ranks"])]
-    report = "\n\n".join(map(_table, (ranks, facts, checks)))
+    report = "\n\n".join(map(table, (ranks, facts, checks)))
     site = "".join(f"\n{key} = {value:g}" for key, value in document["site"].items())
     return f"For a bug report:\n```\n{report}\n```" + (
         f"\n\nFor the site file:{site}" if site else ""
     )
 
 
-def status(runs: Sequence[Mapping[str, Any]]) -> str:
-    rows = [["run", "state", "step", "E/N: limit", "trained (upper bound)", ""]]
-    for each in runs:
-        last = each.get("last_energy_per_site")
-        energy = _number(each["results"]["energy_per_site"]) if each["results"] else ""
-        limit = each["results"].get("energy_per_site_limit")
-        doubts = [f"NOT TO BE TRUSTED: {warning}" for warning in each["warnings"]]
-        if each["results"] and not each["diagnostics"].get("target", {"is_met": True})["is_met"]:
-            doubts.append(f"target {_target(each)}")
-        rows.append(
-            [
-                each["name"],
-                each["state"],
-                f"{each['step']}/{each.get('steps', '?')}",
-                _number(limit) if limit else "",
-                energy or (f"{last:.6f} so far" if last is not None else ""),
-                " ".join((each["reason"] or "; ".join(doubts)).split()),
-            ]
-        )
+def status(
+    runs: Sequence[Mapping[str, Any]], curves: bool = False, only: Collection[str] | None = None
+) -> str:
+    """The totals are of all runs, even where `only` some are listed."""
+    headings = ["run", "state", "step", "E/N: limit", "trained (upper bound)"]
+    rows = [[*headings, "var", "acc", "ess", "left", "curve", ""]]
+    rows += [_status_row(each, curves) for each in runs if only is None or each["name"] in only]
     counts = Counter(each["state"] for each in runs)
-    return f"{_table(rows)}\n\n{', '.join(f'{n} {state}' for state, n in counts.items())}"
+    totals = ", ".join(f"{n} {state}" for state, n in counts.items())
+    hours = [spent.hours(each) for each in runs]
+    if used := layout.spent({kind: sum(each[kind] for each in hours) for kind in hours[0]}):
+        totals += f"; {used} spent"
+    if hidden := len(runs) + 1 - len(rows):
+        totals += f"; {hidden} not shown"
+    return f"{table(layout.without_empty_columns(rows))}\n\n{totals}"
 
 
-def plan(document: Mapping[str, Any]) -> str:
-    rows = [["run", "parameters", "ranks", "GB a rank", "hours", "GPU-hours", "grows from"]]
-    for each in document["runs"]:
-        figures = (each["memory_bytes"] / 1e9, each["hours"], each["gpu_hours"])
-        counts = (f"{each['parameters']:,}", str(each["ranks"]))
-        rows.append([each["name"], *counts, *(f"{x:.2f}" for x in figures), each["after"] or ""])
-    total = (
-        f"{len(document['runs'])} run(s): {document['gpu_hours']:,.1f} GPU-hours, "
-        f"{document['core_hours']:,.1f} core-hours"
-    )
-    return f"{_table(rows)}\n\n{total}\n\n{textwrap.fill(document['method'], 100)}"
+def _status_row(run: Mapping[str, Any], has_a_curve: bool) -> list[str]:
+    results, figures = run["results"], live.figures(run)
+    limit, so_far = results.get("energy_per_site_limit"), figures.pop("E/N")
+    doubts = [f"NOT TO BE TRUSTED: {warning}" for warning in run["warnings"]]
+    if results and not run["diagnostics"].get("target", {"is_met": True})["is_met"]:
+        doubts.append(f"target {_target(run)}")
+    remarks = [run["reason"]] if run["reason"] else doubts
+    remarks += [*(f"TROUBLE: {sign}" for sign in live.trouble(run)), live.doing(run)]
+    return [
+        run["name"],
+        run["state"],
+        f"{run['step']}/{run.get('steps', '?')}",
+        number(limit) if limit else "",
+        number(results["energy_per_site"]) if results else so_far and f"{so_far} so far",
+        *figures.values(),
+        live.curve(run) if has_a_curve else "",
+        " ".join("; ".join(filter(None, remarks)).split()),
+    ]
 
 
 def collected(document: Mapping[str, Any]) -> str:

@@ -9,6 +9,7 @@ import json
 import os
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,8 @@ from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign, batch_number
 from hpcnqs.sweeps.tasks import Task
 
-PHASE, END = "said", "end"  # the suffixes of a slot's notes, which job scripts know too
+PHASE, END, SETUP = "said", "end", "setup"  # of a slot's notes, which job scripts know too
+CANCELLED = "cancelled"  # the mark of a whole batch
 DISPLACED = "its sweep was renamed or copied after it was submitted; submit again"
 
 
@@ -29,7 +31,10 @@ class Batch:
         self.campaign, self.name = Campaign(path.parent.parent), path.name
 
     @classmethod
-    def create(cls, campaign: Campaign, tasks: Sequence[Task], code: UserCode) -> "Batch":
+    def create(
+        cls, campaign: Campaign, tasks: Sequence[Task], code: UserCode, will_move: bool = False
+    ) -> "Batch":
+        """`will_move` tells that the sweep is yet to be copied to its cluster."""
         # With a random part, so that jobs left from a deleted sweep never find these tasks.
         number = max(map(batch_number, campaign.batches()), default=0) + 1
         batch = cls(campaign.path / "jobs" / f"{number:04d}-{secrets.token_hex(2)}")
@@ -38,6 +43,9 @@ class Batch:
             files.make_folder((copy := batch.path / "source" / name).parent)
             files.replace(copy, content)
         where = {"path": str(batch.path), "inode": batch.stat.st_ino}
+        if will_move:  # a job works from inside the sweep's folder
+            where = {}
+            tasks = [replace(t, base=os.path.relpath(t.base, campaign.path)) for t in tasks]
         files.write_json(batch.path / "tasks.json", where | {"tasks": [vars(t) for t in tasks]})
         return batch
 
@@ -121,6 +129,20 @@ class Slot(NamedTuple):
             return json.loads(content or "{}")
         except ValueError:  # it is not synced, so a node's crash may garble it
             return {}
+
+    @property
+    def mark(self) -> str:
+        """That which cancels this task alone."""
+        return f"{self.number}.{CANCELLED}"
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self.batch.has(CANCELLED) or self.batch.has(self.mark)
+
+    @property
+    def failed_setup(self) -> str:
+        with self.batch.campaign.reading():
+            return (files.read_if_there(self.file(SETUP)) or b"").decode(errors="replace").strip()
 
     def write(self, kind: str, **note: Any) -> None:
         with contextlib.suppress(OSError):  # on a full disk, `status` still has the run's folder

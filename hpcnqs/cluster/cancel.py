@@ -1,28 +1,37 @@
 """Take a sweep's jobs out of the queue, letting those that run save first."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from hpcnqs.cluster import slurm
-from hpcnqs.cluster.batch import batches, queue
+from hpcnqs.cluster.batch import CANCELLED, Batch, Submitted, batches, queue
 from hpcnqs.errors import RunError
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
+from hpcnqs.sweeps.where import Where
 
 _POLL_SECONDS = 2.0
 
 
-def cancel(campaign: Campaign, patience: float, say: Callable[[str], None]) -> None:
-    campaign.names()  # refuses a folder that holds no sweep
+def cancel(
+    campaign: Campaign, patience: float, say: Callable[[str], None], where: Where | None = None
+) -> None:
+    names = set((where or Where(())).names(campaign))  # refuses a folder that holds no sweep
+
+    def picked(among: Sequence[Batch]) -> list[Submitted]:
+        return [each for each in queue(among) if each.live and each.slot.task.name in names]
+
     with campaign.claimed():
-        live = [each for each in queue(batches(campaign)) if each.live]
+        live = picked(batches(campaign))
         affected = list(dict.fromkeys(each.slot.batch for each in live))
-        for batch in affected:
-            batch.mark("cancelled")  # its jobs look for this before they start or requeue
+        # Jobs look for these before they start or requeue.
+        marks = {(slot.batch, slot.mark if where else CANCELLED) for slot, _, _ in live}
+        for batch, mark in marks:
+            batch.mark(mark)
         say(f"cancelling {len(live)} job(s); those that run will save first")
         deadline = time.monotonic() + patience
         # Again and again, since a job may be starting or requeuing at any moment.
-        while jobs := [each.job for each in queue(affected) if each.job and each.live]:
+        while jobs := [each.job for each in picked(affected) if each.job]:
             if waiting := [job for job in jobs if job.waiting]:
                 slurm.scancel(waiting, "--state=PENDING")
             if running := [job for job in jobs if not job.waiting]:
@@ -33,6 +42,6 @@ def cancel(campaign: Campaign, patience: float, say: Callable[[str], None]) -> N
                     return
                 slurm.scancel(running, "--signal=USR2")
             time.sleep(_POLL_SECONDS)
-        for batch in affected:
-            files.remove(batch.path / "cancelled")
+        for batch, mark in marks:
+            files.remove(batch.path / mark)
         say("all have stopped; submit again to resume")

@@ -74,14 +74,14 @@ def _hand_on(job: slurm.Job, successor: str) -> None:
 
 def _record(slot: Slot, status: int, job: slurm.Job) -> tuple[str, str]:
     """Decide on the task's state and its reason, and leave them in its `end` note."""
-    summary = quick_summary(slot.batch.campaign.folder(slot.task.name))
+    summary = quick_summary(slot.batch.campaign.folder(slot.task.name), correlations=False)
     before = slot.note(END)
     reached = progress(summary)
     kind, reason = classify(status, slot.note(PHASE), summary, job, first=not before)
     has_progressed = reached != before.get("reached", slot.task.reached)
     idle = [] if has_progressed else [*before.get("idle", []), kind]
     state = "queued" if kind in _IDLE_STARTS else kind
-    if state == "queued" and slot.batch.has("cancelled"):
+    if state == "queued" and slot.is_cancelled:
         state, reason = "stopped", "cancelled"
     elif state == "queued" and slot.batch.is_displaced:  # Slurm would start it in the old folder
         state, reason = "stopped", DISPLACED

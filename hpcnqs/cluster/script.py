@@ -9,6 +9,18 @@ from hpcnqs.cluster.site import STALL_VARIABLE, Resources
 
 LAUNCH, CONCLUDE = "launch", "conclude $?"
 _AS_MANY_CPUS = '"--cpus-per-task=${SLURM_CPUS_PER_TASK:-1}"'  # srun may not inherit the job's
+# Python may be among what has failed to load, so the shell itself must tell. Lines in a file that
+# `setup` sources count only through the status of `source`.
+_WATCH_SETUP = """
+rm -f "$batch/${SLURM_ARRAY_TASK_ID:-0}.setup"
+setup_failed() {
+    [ ${#BASH_SOURCE[@]} -le 2 ] || return 0
+    echo "the site file's setup failed with status $1 at: $2" |
+        tee "$batch/${SLURM_ARRAY_TASK_ID:-0}.setup" >&2
+    exit 1
+}
+trap 'setup_failed $? "$BASH_COMMAND"' ERR
+"""
 _FUNCTIONS = """
 # The open folder stays in reach if the sweep is renamed while this job runs.
 here=$batch
@@ -44,15 +56,18 @@ alive() { kill -0 $$ 2>/dev/null; }
 
 @dataclass(frozen=True)
 class Script:
+    """Without `python` and `submitted_in` it is for another machine, which has its own."""
+
     folder: Path  # the batch's
     tasks: int
     at_once: int
     resources: Resources
-    python: str
-    submitted_in: Path
+    python: str | None
+    submitted_in: Path | None
+    name: str = ""  # by default, that of the sweep
 
     def options(self) -> dict[str, Any]:
-        name = {"job-name": self.folder.parent.parent.name}
+        name = {"job-name": self.name or self.folder.resolve().parent.parent.name}
         return (
             name
             | self.resources.options()
@@ -64,14 +79,24 @@ class Script:
             | ({} if "no-requeue" in self.resources.options() else {"requeue": True})
         )
 
-    def before(self) -> list[str]:
+    def setting_up(self) -> list[str]:
+        """Up to where `$python` can be started."""
+        here = shlex.quote(str(self.submitted_in)) if self.submitted_in else '"$SLURM_SUBMIT_DIR"'
+        anchor = "" if self.folder.is_absolute() else '"$PWD"/'
         return [
-            f"cd {shlex.quote(str(self.submitted_in))}",
+            f"cd {here}",
+            f"batch={anchor}{shlex.quote(str(self.folder))}",
+            *_WATCH_SETUP.splitlines(),
             *self.resources.setup,
+            f"python={shlex.quote(self.python) if self.python else '$(command -v python)'}",
+            "trap - ERR",
             "set +eu",
             "",
-            f"python={shlex.quote(self.python)}",
-            f"batch={shlex.quote(str(self.folder))}",
+        ]
+
+    def before(self) -> list[str]:
+        return [
+            *self.setting_up(),
             f"srun=({shlex.join(self._srun())} {_AS_MANY_CPUS})",
             f"export {STALL_VARIABLE}={self.resources.stall_seconds}",
             *_FUNCTIONS.splitlines(),
@@ -82,18 +107,20 @@ class Script:
         own = (f"--{key}" if value is True else f"--{key}={value}" for key, value in options)
         return ["srun", "--kill-on-bad-exit", "--export=ALL", *own]
 
-    def text(self) -> str:
+    def directives(self) -> list[str]:
         array = {"array": f"0-{self.tasks - 1}%{self.at_once}"} if self.tasks > 1 else {}
-        directives = [
+        return [
             f"#SBATCH --{key}" if value is True else f"#SBATCH --{key}={_directive(value)}"
             for key, value in (self.options() | array).items()
         ]
+
+    def text(self) -> str:
         return "\n".join(
             [
                 "#!/bin/bash",
                 "# Task i runs entry i of tasks.json. Edit the resources freely, and submit with",
                 "# sbatch. Keep --chdir: hpcnqs finds its jobs in the queue by it.",
-                *directives,
+                *self.directives(),
                 "",
                 *self.before(),
                 "",

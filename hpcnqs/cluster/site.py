@@ -37,6 +37,8 @@ _RESERVED_FOR_SRUN = ("ntasks", "nodes", "ntasks-per-node", "export", "output", 
 _KEY_FOR_SRUN_OPTION = {"mpi": "mpi", "cpus-per-task": "cpus_per_task"}
 STALL_SECONDS, STALL_VARIABLE = 1200, "HPCNQS_STALL_SECONDS"
 _GPU_OPTIONS = {"gpus", "gpus-per-node", "gpus-per-task"}
+_MEMORY_OPTIONS = {"mem", "mem-per-cpu", "mem-per-gpu"}
+_USUAL_GPUS = 4  # of a node
 
 
 def _time(value: Any) -> Any:
@@ -75,6 +77,23 @@ class Resources(Table):
         return self.nodes * self.ranks_per_node
 
     @property
+    def has_gpus(self) -> bool:
+        extra = _by_long_names(self.sbatch)
+        asks = _GPU_OPTIONS & extra.keys() or "gpu" in str(extra.get("gres", ""))
+        return bool(self.gpus_per_node or asks)
+
+    @property
+    def cores(self) -> int:
+        """That a rank computes on. With a GPU, 0."""
+        return 0 if self.has_gpus else self.cpus_per_task
+
+    def asking_for(self, host_bytes: int) -> "Resources":
+        """With this much memory a node, unless the site file has its own word on that."""
+        if _MEMORY_OPTIONS & _by_long_names(self.sbatch).keys():
+            return self
+        return self.model_copy(update={"sbatch": self.sbatch | {"mem": f"{host_bytes >> 20}M"}})
+
+    @property
     def warning(self) -> int:
         """Seconds before the time limit at which a run is told to save."""
         if self.warning_seconds:
@@ -86,8 +105,8 @@ class Resources(Table):
     def memory(self) -> int | None:
         """The bytes that a rank's own check will find, as far as the site tells."""
         told = [self.memory_gb * 1e9] if self.memory_gb else []
-        if _GPU_OPTIONS & self.options().keys() or "gpu" in self.options().get("gres", ""):
-            told += [cards.JAX_TAKES * cards.BYTES[self.card]] if self.card else []
+        if self.has_gpus:
+            told += [cards.JAX_TAKES * cards.CARDS[self.card].bytes] if self.card else []
             return round(min(told) * cards.BESIDE_CHUNKS) if told else None
         options = _by_long_names(self.sbatch)
         for key, share in [("mem", 1 / self.ranks_per_node), ("mem-per-cpu", self.cpus_per_task)]:
@@ -147,6 +166,18 @@ class Site(Resources):
                 tree |= changes | tables
         return Resources(**tree)
 
+    def on_card(self, card: str) -> "Site":
+        """With this card at every size. A site without GPUs gets a usual node of them."""
+        if (name := cards.named_in(card)) is None:
+            raise InputError(f"--card: unknown name {card!r}; {choices(card, cards.CARDS)}")
+        changes: dict[str, Any] = {"card": name}
+        if name != self.card:  # these were another device's
+            changes |= {"gflops": None, "memory_gb": None}
+        if not self.has_gpus:
+            changes |= {"gpus_per_node": _USUAL_GPUS, "tasks_per_node": None}
+        sizes = {size: each.model_copy(update=changes) for size, each in self.from_size.items()}
+        return self.model_copy(update={**changes, "from_size": sizes})
+
 
 def read_site(path: Path | None) -> Site:
     if path is None:
@@ -189,8 +220,8 @@ def _check(resources: Resources) -> None:
         )
     if resources.time and 0 < (_seconds(resources.time) or 0) <= resources.warning:
         raise InputError(f"warning_seconds: must be shorter than time = {resources.time}")
-    if resources.card and resources.card not in cards.BYTES:
-        valid = choices(resources.card, cards.BYTES)
+    if resources.card and resources.card not in cards.CARDS:
+        valid = choices(resources.card, cards.CARDS)
         raise InputError(
             f"card: unknown name {resources.card!r}; {valid}. For another, set memory_gb"
         )

@@ -26,6 +26,8 @@ _ENDED = (
     "REVOKED",
 )
 
+ARRAY_SIZE = 1000  # unless the cluster tells its own
+
 
 class AbsentError(InputError):
     """This machine has no Slurm."""
@@ -153,7 +155,7 @@ class Cluster:
     def __init__(self) -> None:
         settings = output("scontrol", "show", "config")
         limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", settings)
-        self.array_size = max(1, min(map(int, limits), default=1000))
+        self.array_size = max(1, min(map(int, limits), default=ARRAY_SIZE))
         self._default_mpi = re.findall(r"MpiDefault\s*= (?!none|\(null\))(\S+)", settings)
         listed = call("srun", "--mpi=list")
         self._plugins = re.findall(r"\b(?:pmi\w+|none|cray_\w+)", listed.stdout + listed.stderr)
@@ -169,6 +171,15 @@ class Cluster:
             return "cray_shasta"
         is_of_mpich = re.search("MPICH|MVAPICH|Intel", library)
         return "pmix" if "pmix" in self._plugins and not is_of_mpich else "pmi2"
+
+
+def node_bytes(partition: str | None) -> int:
+    """The memory of its largest node, or 0 if Slurm does not tell."""
+    listed = call("sinfo", "-h", "--Node", "-o", "%P %m").stdout
+    nodes = re.findall(r"^(\S+?)(\*?) +(\d+)", listed, re.MULTILINE)
+    wanted = (partition or os.environ.get("SBATCH_PARTITION", "")).split(",")
+    sizes = (int(m) for name, default, m in nodes if (name in wanted if any(wanted) else default))
+    return max(sizes, default=0) << 20
 
 
 def _mpi_library() -> str:

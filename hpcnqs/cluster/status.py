@@ -1,43 +1,75 @@
 """Every run of a sweep: what its folder holds, and what Slurm and its last job say of it."""
 
 import contextlib
+import math
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from hpcnqs.cluster import slurm
-from hpcnqs.cluster.batch import DISPLACED, END, PHASE, Slot, Submitted, batches, queue
+from hpcnqs.cluster.batch import DISPLACED, END, PHASE, SETUP, Slot, Submitted, batches, queue
 from hpcnqs.errors import HpcnqsError, InputError
-from hpcnqs.store import files
+from hpcnqs.store import files, spent
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.digest import describe
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.summary import summarise
 from hpcnqs.sweeps.neighbours import with_their_doubts
 
+_THOROUGH_SECONDS = 30  # between a watcher's calls to Slurm
+Row = dict[str, Any]
+
 
 def status(
-    campaign: Campaign, warn: Callable[[str], None], names: Sequence[str] | None = None
-) -> list[dict[str, Any]]:
-    names = names or campaign.names()
-    points = campaign.points()
-    try:
-        latest = _latest_jobs(campaign)
-    except HpcnqsError as error:
-        warn(f"only the folders are shown, since {error}")
-        latest = {}
-    rows = []
-    for name in names:
-        folder = campaign.folder(name)
-        summary: dict[str, Any] = {"path": str(folder.path), "name": name}
-        summary |= campaign.summary(name, points.get(name))
+    campaign: Campaign,
+    warn: Callable[[str], None],
+    names: Sequence[str] | None = None,
+    correlations: bool = True,
+) -> list[Row]:
+    return Follower(campaign, warn, names, correlations).look()
+
+
+class Follower:
+    """Looks at a sweep again and again. Most looks skip Slurm, and runs that wait or have ended."""
+
+    def __init__(
+        self,
+        campaign: Campaign,
+        warn: Callable[[str], None],
+        names: Sequence[str] | None = None,
+        correlations: bool = True,
+    ) -> None:
+        self._campaign, self._warn, self._names = campaign, warn, names
+        self._correlations, self._thorough = correlations, -math.inf
+        self._rows: dict[str, Row] = {}
+
+    def look(self) -> list[Row]:
+        if time.monotonic() - self._thorough > _THOROUGH_SECONDS:
+            self._begin_afresh()
+        for name, row in self._rows.items():
+            if row.get("state") not in ("finished", "queued"):
+                self._rows[name] = self._row(name)
+        return list(with_their_doubts(self._rows).values())
+
+    def _begin_afresh(self) -> None:
+        self._rows = {name: {} for name in self._names or self._campaign.names()}
+        self._points, self._thorough = self._campaign.points(), time.monotonic()
         try:
-            if name in latest and summary["state"] != "unreadable":
-                summary |= _from_job(latest[name], summary, folder.status_file)
+            self._latest = _latest_jobs(self._campaign)
         except HpcnqsError as error:
-            warn(f"only the folder of {name} is shown, since {error}")
-        rows.append(summary)
-    return list(with_their_doubts({row["name"]: row for row in rows}).values())
+            self._warn(f"only the folders are shown, since {error}")
+            self._latest = {}
+
+    def _row(self, name: str) -> Row:
+        row: Row = {"path": str(self._campaign.path / name), "name": name}
+        row |= self._campaign.summary(name, self._points.get(name), self._correlations)
+        try:
+            if name in self._latest and row["state"] != "unreadable":
+                row |= _from_job(self._latest[name], row, self._campaign.folder(name).status_file)
+        except HpcnqsError as error:
+            self._warn(f"only the folder of {name} is shown, since {error}")
+        return row | spent.hours(row)
 
 
 def _latest_jobs(campaign: Campaign) -> dict[str, Submitted]:
@@ -65,9 +97,8 @@ def of_run(path: Path, warn: Callable[[str], None]) -> dict[str, Any]:
             if name in campaign.points():
                 return status(campaign, warn, [name])[0]
     if not folder.exists():
-        hint = "; it is a sweep, so use `hpcnqs status`" if Campaign(path).points() else ""
-        raise InputError(f"{folder.path} holds no run{hint}")
-    return summary
+        raise InputError(f"{folder.path} holds no run")
+    return summary | spent.hours(summary)
 
 
 def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) -> dict[str, Any]:
@@ -82,6 +113,8 @@ def _from_job(submitted: Submitted, summary: dict[str, Any], status_file: Path) 
         return found | {"state": "queued", "reason": f"after {chained}" if chained else job.reason}
     if summary["state"] in ("finished", "running"):
         return found
+    if (reason := slot.failed_setup) and _modified_at(status_file) < _modified_at(slot.file(SETUP)):
+        return found | {"state": "failed", "reason": reason}
     end = slot.note(END)
     reported = slot.note(PHASE)  # gone once a job has concluded
     if (reported or not end) and (stranded or slot.batch.is_displaced):  # its job could not tell

@@ -1,25 +1,21 @@
 """Queue the runs of a sweep that are neither finished nor queued."""
 
-import functools
 import os
 import pkgutil
-import re
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from hpcnqs.calculation.assemble import assemble
 from hpcnqs.cluster import slurm
 from hpcnqs.cluster.arrays import Array, arrays
 from hpcnqs.cluster.batch import Batch, Submitted
-from hpcnqs.cluster.estimate import check_memory
+from hpcnqs.cluster.requests import Requests
 from hpcnqs.cluster.script import CONCLUDE, LAUNCH, Script
-from hpcnqs.cluster.site import Resources, Site
-from hpcnqs.cluster.target import Target
+from hpcnqs.cluster.site import Site
+from hpcnqs.cluster.target import Target, Work
 from hpcnqs.config import Request
-from hpcnqs.config.user_code import UserCode
-from hpcnqs.errors import InputError, RunError
+from hpcnqs.errors import RunError
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.sweeps.tasks import Task, check_unchanged
@@ -28,27 +24,19 @@ from hpcnqs.sweeps.tasks import Task, check_unchanged
 def submit(
     request: Request, site: Site, out: Path, via: str | None, say: Callable[[str], None]
 ) -> None:
+    submit_work(Target(request, out), site, via, say)
+
+
+def submit_work(work: Work, site: Site, via: str | None, say: Callable[[str], None]) -> None:
     """With no launcher in `via`, only write the scripts, and say the shell that submits them."""
-    target = Target(request, out)
-    campaign = target.campaign
-    if not str(campaign.path).isprintable() or {"%", "\\"} & set(str(campaign.path)):
-        raise InputError(f"--out: Slurm misreads a path with %, \\ or a line break: {out}")
-    if re.search(",|^all$", os.environ.get("SBATCH_CLUSTERS", "")):
-        raise InputError(
-            "SBATCH_CLUSTERS: name one, since jobs can wait only for those beside them"
-        )
-    _clean_environment(site)
-    cluster, resources = functools.cache(slurm.Cluster), dict[int, Resources]()
-
-    def check(wanted: list[Task]) -> None:
-        resources.update(_accepted(wanted, site, cluster(), campaign, request.code))
-
-    with target.claimed(check, needs_slurm=True) as (wanted, live):
+    campaign = work.campaign
+    requests = Requests(site, campaign.path, work.code, needs_slurm=via is not None)
+    with work.claimed(requests.check, needs_slurm=via is not None) as (wanted, live):
         for task in wanted:
             if task.name in live:
-                check_unchanged(live[task.name].slot.task, task, request.code)
+                check_unchanged(live[task.name].slot.task, task, work.code)
         due, held = _due(wanted, live, campaign, requeue_waiting=via is not None)
-        campaign.add({task.name: task.entry() for task in wanted if task.name not in live})
+        work.register([task for task in wanted if task.name not in live])
         room = max((site.max_queued or len(wanted) + len(live)) - len(live), 0)
         due, held = due[:room], held + len(due[room:])
         finished = sum(task.finished and task.name not in live for task in wanted)
@@ -56,24 +44,13 @@ def submit(
         say(f"# {finished} finished, {busy} already queued or running, {len(due)} to submit")
         if held:
             say(f"# {held} held back by max_queued, or by a run outside Slurm; submit later")
+        if requests.is_for_elsewhere and due:
+            say("# There is no Slurm here. Copy this folder to the cluster, and run these in it:")
         jobs = {name: each.job for name, each in live.items() if each.job}
         ids = {name: job.array for name, job in jobs.items()}
-        grouped = arrays(due, ids, cluster().array_size, site.max_concurrent)
+        grouped = arrays(due, ids, requests.array_size, site.max_concurrent)
         job_of = {name: job.id for name, job in jobs.items()}
-        _queue(campaign, grouped, job_of, resources, request.code, via, say)
-
-
-def _clean_environment(site: Site) -> None:
-    """An allocation's variables would change the new jobs' srun, and SBATCH_* beat a script."""
-    sizes = (0, *map(int, site.from_size))
-    options = {key for L in sizes for key in site.resources(L).options()}
-    options |= {"output", "error", "array-inx", "no-requeue"}
-    if "time" in options:
-        options.add("timelimit")
-    beaten = {f"SBATCH_{key.upper().replace('-', '_')}" for key in options}
-    for name in beaten & os.environ.keys():
-        del os.environ[name]
-    slurm.forget_the_allocation()
+        _queue(campaign, grouped, job_of, requests, via, say)
 
 
 def _due(
@@ -102,31 +79,11 @@ def _due(
     return list(due.values()), held
 
 
-def _script(folder: Path, count: int, at_once: int, resources: Resources) -> Script:
-    return Script(folder, count, at_once, resources, sys.executable, Path.cwd())
-
-
-def _accepted(
-    wanted: Sequence[Task], site: Site, cluster: slurm.Cluster, campaign: Campaign, code: UserCode
-) -> dict[int, Resources]:
-    """The resources for each lattice size, once the runs fit them and Slurm takes them."""
-    found: dict[int, Resources] = {}
-    for task in wanted:
-        if (L := task.side) not in found:
-            asked = site.resources(L)
-            found[L] = asked.model_copy(update={"mpi": cluster.mpi_plugin(asked.mpi, asked.ranks)})
-            slurm.check(_script(campaign.path / "jobs" / "0", 1, 1, found[L]).text())
-        if found[L].memory is not None:
-            check_memory(task.name, assemble(task.config, code), found[L])
-    return found
-
-
 def _queue(
     campaign: Campaign,
     grouped: Sequence[Array],
     job_of: dict[str, str],
-    resources: dict[int, Resources],
-    code: UserCode,
+    requests: Requests,
     via: str | None,
     say: Callable[[str], None],
 ) -> None:
@@ -138,8 +95,8 @@ def _queue(
         return ":".join(["afterany", *named]) if named else ""
 
     for array in grouped:
-        batch, L = Batch.create(campaign, array.tasks, code), array.tasks[0].side
-        script = _script(batch.path, len(array.tasks), array.at_once, resources[L])
+        batch = Batch.create(campaign, array.tasks, requests.code, requests.is_for_elsewhere)
+        script, L = requests.script(batch.path, array.tasks, array.at_once), array.tasks[0].side
         files.replace(batch.script, script.text().encode(), durable=False)
         # An array has one dependency, on whole arrays. Each task's own replaces that afterwards.
         own = [
@@ -151,7 +108,8 @@ def _queue(
         cluster = os.environ.get("SBATCH_CLUSTERS", "")
         if via is None:
             ids.append(f"${{job{len(ids) + 1}%;*}}")  # without the cluster's name
-            command = " ".join(["sbatch --parsable", *options, shlex.quote(str(batch.script))])
+            path = shlex.quote(str(script.folder / batch.script.name))
+            command = " ".join(["sbatch --parsable", *options, path])
             say(f"job{len(ids)}=$({command})")
         elif via == "submitit":
             ids.append(_by_submitit(script, dependency))

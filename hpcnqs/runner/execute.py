@@ -9,6 +9,7 @@ from hpcnqs.parallel.comm import Comm
 from hpcnqs.runner.session import Saving, Session
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
+from hpcnqs.store import spent
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Outcome, Record
 
@@ -36,7 +37,7 @@ def execute(
         return stored
     with contextlib.ExitStack() as stack:
         comm.on_root(lambda: _claim(folder, stored, stack))
-        record = comm.on_root(lambda: work.record(stored))
+        record = comm.on_root(lambda: _with_time_lost(work.record(stored), folder))
         session = Session(work, comm, record, folder, watcher, stop)
         with _reporting(session):
             for text in damage:
@@ -55,6 +56,15 @@ def _claim(folder: Folder, stored: Record | None, stack: contextlib.ExitStack) -
         raise transient(InputError(f"another process has just written to {folder.path}; run again"))
 
 
+def _with_time_lost(record: Record, folder: Folder) -> Record:
+    """A kill loses the work since the last checkpoint, but its time has been spent."""
+    reported = folder.status().get("spent")
+    if record.serial and reported and reported["seconds"] > record.seconds:
+        record.seconds, record.devices = reported["seconds"], reported["devices"]
+    record.devices = record.devices or (spent.devices(record.versions) if record.seconds else {})
+    return record
+
+
 @contextlib.contextmanager
 def _reporting(session: Session) -> Iterator[None]:
     """Leave in the folder how the run ended."""
@@ -68,6 +78,6 @@ def _reporting(session: Session) -> Iterator[None]:
         expected = isinstance(error, HpcnqsError)
         if session.comm.rank == 0 or not getattr(error, "on_every_rank", False):
             reason = str(error) if expected else f"{type(error).__name__}: {error}"
-            session.folder.report(state="failed", reason=reason)
+            session.fail(reason)
         raise
     session.report("finished")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hpcnqs.calculation import cost
+from hpcnqs.calculation.config import Config
 from hpcnqs.errors import RunError
 from hpcnqs.parallel import machine
 from hpcnqs.parallel.comm import shared
@@ -66,6 +67,7 @@ def run_stages(whole: Problem, session: Session, until: int) -> None:
             if state.position > first and (state.position - first) % _RETRY_SYMMETRY == 0:
                 symmetrise(problem, session)
             row = _step(session, stepper := Stepper(problem, state))
+            record.flops += float(work[number]) * whole.comm.size
             if _has_stopped_gaining(stepper):
                 state.spared += int(end) - state.position
             if target.may_rest(whole, state):
@@ -118,18 +120,43 @@ def _enter(whole: Problem, session: Session, number: int) -> Problem:
     state = session.record.state
     before, problem = whole.in_stage(state.shape), whole.in_stage(number)
     if problem is not before:
-        network = problem.network(state.prior)
-        theta = problem.comm.on_root(lambda: network.flatten(problem.grown(before.config, state)))
-        state.parameters, state.shape = network.unflatten(theta), number
-        state.optimiser = state.fallback = state.lowest = None
-        samples = problem.config.sampling.samples
+        samples, size = problem.config.sampling.samples, problem.network(state.prior).size
         more = f", with {samples:,} samples" if samples != len(state.chains) else ""
-        state.chains = state.chains[np.arange(samples) % len(state.chains)]
-        advance(problem, state, problem.prepared(state), _SETTLING)
-        session.note(f"enriching the state to {network.size:,} parameters{more}")
+        enrich(problem, before.config, state)
+        state.shape = number
+        session.note(f"enriching the state to {size:,} parameters{more}")
     state.stage = number
     symmetrise(problem, session)
+    session.report("running")  # the first step may compile for long
     return problem
+
+
+def enrich(problem: Problem, old: Config, state: TrainingState) -> None:
+    """Give a state that was trained under `old` the ansatz and the samples of this problem."""
+    network = problem.network(state.prior)
+    theta = problem.comm.on_root(lambda: network.flatten(problem.grown(old, state)))
+    state.parameters = network.unflatten(theta)
+    state.optimiser = state.fallback = state.lowest = None
+    state.chains = as_many(state.chains, problem.config.sampling.samples)
+    advance(problem, state, problem.prepared(state), _SETTLING)
+
+
+def revise(whole: Problem, before: Config, state: TrainingState) -> None:
+    """Make a state that was trained under `before` ready to train on under the user's changes."""
+    problem, old = whole.in_stage(state.shape), before.in_stage(state.shape)
+    state.changed_at, state.is_resting = state.step, False
+    sampling = problem.config.sampling
+    if problem.config.ansatz != old.ansatz:
+        enrich(problem, old, state)
+    elif (sampling.samples, sampling.power) != (old.sampling.samples, old.sampling.power):
+        state.fallback = state.lowest = None  # with their chains
+        state.chains = as_many(state.chains, sampling.samples)
+        advance(problem, state, problem.prepared(state), max(sampling.thermalise, _SETTLING))
+
+
+def as_many(chains: np.ndarray, samples: int) -> np.ndarray:
+    """Copies, which part with their first sweeps."""
+    return chains[np.arange(samples) % len(chains)]
 
 
 def _step(session: Session, stepper: Stepper) -> dict[str, Any]:
@@ -142,12 +169,13 @@ def _step(session: Session, stepper: Stepper) -> dict[str, Any]:
             break
         if not (guard and guard.retreat("the step from here was not finite")):
             raise shared(RunError(f"step {state.step} failed {_ATTEMPTS} times: {_cause(row)}"))
-    row["stage"] = state.stage
+    row |= {"stage": state.stage, "samples": 0 if config.sampling.exact else len(state.chains)}
     state.history = {name: np.append(state.history[name], row.get(name, 0)) for name in HISTORY}
     state.step += 1
     if guard:
         guard.after_step(evaluated)
-    if remark := config.optimizer.remark(config.every_stage, state.history):
+    since_a_change = {name: column[state.changed_at :] for name, column in state.history.items()}
+    if remark := config.optimizer.remark(config.every_stage, since_a_change):
         session.note(remark)
     return row
 

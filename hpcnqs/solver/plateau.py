@@ -13,7 +13,9 @@ JUDGED = 20  # steps whose mean stands for an unfinished state
 
 
 def _of_this_stage(state: TrainingState, name: str) -> np.ndarray:
-    return state.lineage(name)[state.lineage("stage") == state.stage]
+    """Since the user last changed how it is trained."""
+    history = {key: column[state.changed_at :] for key, column in state.history.items()}
+    return history[name][(history["stage"] == state.stage) & (history["abandoned"] == 0)]
 
 
 def last_fall(energy: np.ndarray, span: int) -> tuple[float, float]:

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from hpcnqs.calculation import planning
-from hpcnqs.config import Request, read
+from hpcnqs.calculation.measuring import More
+from hpcnqs.config import Request
 from hpcnqs.config.registry import PASSED
-from hpcnqs.config.user_code import UserCode, import_paths
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import InputError
 from hpcnqs.parallel import comm as communicators
 from hpcnqs.runner.execute import execute
@@ -55,64 +56,22 @@ def measure(
     stop: Stop,
     operators: Mapping[str, Any] | None = None,
 ) -> Record:
-    """Bring a finished run up to `samples` in all, and add observables and the Lanczos step.
-
-    Asked for nothing, it completes an interrupted measurement or doubles a complete one.
-    """
-    comm = communicators.world()
-    code = replace(code, named=code.named | set(import_paths(list(observables))))
+    """Bring a finished run up to `samples` in all, and add observables and the Lanczos step."""
+    comm, more = communicators.world(), More(samples, observables, hidden, lanczos)
     with comm.ending_together():
         folder = _folder(comm, out)
         stored, damage = comm.on_root(folder.newest)
-        request = comm.agree(
-            lambda: _more(folder, stored, samples, observables, hidden, lanczos, operators)
-        )
-        request = replace(request, code=code)  # and not the classes that the stored config names
+        request = comm.agree(lambda: more.request(folder, stored, code, may_double=not operators))
         planned = comm.agree(lambda: planning.plan(_with_passed_names(request), stored))
         from hpcnqs.solver.solve import Solve
 
-        work = Solve(planned, code, operators or {}, comm, stored)
+        work = Solve(planned, request.code, operators or {}, comm, stored)
         return execute(work, comm, folder, stored, damage, watcher, stop)
 
 
 def _folder(comm: communicators.Comm, out: Location) -> Folder:
     comm.require_same(out=str(Path(out)))
     return Folder(comm.on_root(lambda: Folder.for_writing(out).path))
-
-
-def _more(
-    folder: Folder,
-    stored: Record | None,
-    samples: int | None,
-    observables: Sequence[Any],
-    hidden: int,
-    lanczos: bool,
-    operators: Mapping[str, Any] | None,
-) -> Request:
-    if stored is None:
-        raise InputError(f"{folder.path} holds no run")
-    config, before = stored.config, stored.config["measure"]
-    if stored.measurement is None:
-        steps = sum(stage["steps"] for stage in config["stages"])
-        raise InputError(
-            f"{folder.path} is at step {stored.state.step} of {steps}; finish it with `run`"
-        )
-    if samples is None:
-        is_complete = stored.outcome and not (observables or operators or hidden or lanczos)
-        samples = before["samples"] * (2 if is_complete and not config["sampling"]["exact"] else 1)
-    wanted = before | {
-        "samples": samples,
-        "observables": [*before["observables"], *observables],
-        "hidden": hidden or before["hidden"],
-        "lanczos": lanczos or before.get("lanczos") or "measure.lanczos" not in stored.given,
-    }
-    if (
-        stored.outcome
-        and samples > before["samples"]
-        and (taken := stored.measurement.moments_taken)
-    ):
-        wanted["lanczos_samples"] = taken * samples // before["samples"]
-    return replace(read(config, {"measure": wanted}), chosen=tuple(stored.given))
 
 
 def _with_passed_names(request: Request) -> Request:

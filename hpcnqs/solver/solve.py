@@ -1,22 +1,25 @@
 """A planned calculation as the runner's work: train, measure, and judge the result."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from hpcnqs.calculation import cost, growth
+from hpcnqs.calculation import cost, growth, revision
 from hpcnqs.calculation.assemble import assemble
 from hpcnqs.calculation.compare import current
 from hpcnqs.calculation.config import Config
 from hpcnqs.calculation.planning import Plan, is_complete, sources
+from hpcnqs.calculation.remaining import measuring_flops
 from hpcnqs.config.user_code import UserCode
 from hpcnqs.errors import InputError
+from hpcnqs.lattices.symmetry import CONJUGATION
 from hpcnqs.parallel import machine
 from hpcnqs.parallel.comm import Comm
 from hpcnqs.runner.session import Session
 from hpcnqs.solver.levels import lowest_levels
 from hpcnqs.solver.measure import outdated
-from hpcnqs.solver.optimise import fresh_state
-from hpcnqs.solver.problem import Problem
+from hpcnqs.solver.optimise import as_many, fresh_state, revise
+from hpcnqs.solver.problem import WINDINGS, Problem
 from hpcnqs.solver.symmetrise import SECOND_CHARACTER
 from hpcnqs.store.records import Outcome, Record, TrainingState
 
@@ -51,6 +54,14 @@ def checked_problem(
     return problem
 
 
+def _lists(config: Config, characters: Mapping[str, str]) -> bool:
+    """Whether its stages project on all of these sooner or later."""
+    listed = {*config.generators(), *([CONJUGATION] if config.conjugates() else [])}
+    if any("winding" in stage.symmetry for stage in config.stages):
+        listed.update(WINDINGS)
+    return listed.issuperset(characters)
+
+
 def _losers(record: Record) -> list[str]:
     trained = (trial["prior"] for trial in record.trials if "heat" not in trial)
     return [prior for prior in trained if prior != record.state.prior]
@@ -58,7 +69,6 @@ def _losers(record: Record) -> list[str]:
 
 def _race_again(record: Record) -> None:
     """For a state that is about to train on. A prior that lost a shorter race may win this one."""
-    record.measurement = None
     record.untried += _losers(record)
     record.trials = [trial for trial in record.trials if "heat" in trial]
 
@@ -75,17 +85,18 @@ class Solve:
         config = planned.config
         is_trained = stored and stored.measurement and stored.state.position == config.steps
         if stored and stored.measurement and config.target:
-            is_trained = stored.measurement.is_final
+            is_trained = stored.measurement.is_final and not planned.changes
         self.planned, self.code, self.is_resumed = planned, code, stored is not None
         self.problem = checked_problem(planned, comm, operators, stepping=not is_trained)
         self.every_seconds = config.checkpoint.every_seconds
-        if stored:
+        self._before = self._whole_config_of(stored) if stored and planned.changes else None
+        if stored and not planned.changes:
             comm.agree(lambda: self.problem.in_stage(stored.state.shape).check_network(stored))
-        elif source := planned.source:
+        elif source := stored or planned.source:
             comm.agree(lambda: Problem(self._config_of(source), comm).check_network(source))
         if not is_trained and (stored or planned.source):
             self._check_room(stored)
-        if stored and stored.measurement:
+        if stored and stored.measurement and not planned.changes:
             comm.agree(lambda: self._check_operators(stored))
 
     def _check_room(self, stored: Record | None) -> None:
@@ -103,8 +114,11 @@ class Solve:
 
         comm.agree(check)
 
+    def _whole_config_of(self, source: Record) -> Config:
+        return assemble(current(source.config, self.code), self.code)
+
     def _config_of(self, source: Record) -> Config:
-        return assemble(current(source.config, self.code), self.code).in_stage(source.state.shape)
+        return self._whole_config_of(source).in_stage(source.state.shape)
 
     def _check_operators(self, stored: Record) -> None:
         assert stored.measurement is not None
@@ -144,6 +158,8 @@ class Solve:
             }
         # A grown state keeps its prior, so one that has crossed a phase boundary meets a rival too.
         rivals = priors if source and config.has_heats else [p for p in priors if p != state.prior]
+        if source and growth.is_same_system(config, old := self._config_of(source)):
+            rivals = [prior for prior in rivals if prior not in old.priors()]  # it has met those
         size, given = self.problem.network(state.prior).size, self.planned.given
         record = Record(config.as_dict(), given, {}, size, state, origin=origin)
         if config.steps:
@@ -155,16 +171,31 @@ class Solve:
         stage = growth.first_stage(config, old)
         parameters = self.problem.in_stage(stage).grown(old, source.state)
         prior = source.state.prior.partition(SECOND_CHARACTER)[0]
-        return fresh_state(self.problem, prior, parameters, stage)
+        state = fresh_state(self.problem, prior, parameters, stage)
+        if growth.is_same_system(config, old) and _lists(config, source.state.characters):
+            # Training under a projection leaves the rest of Ψ free, so without it ψ is far worse.
+            state.characters = dict(source.state.characters)
+            state.second_weights = dict(source.state.second_weights)
+            state.chains = as_many(source.state.chains, len(state.chains))
+        return state
 
     def _resumed(self, stored: Record) -> Record:
         config = self.planned.config.as_dict()
-        if config["stages"] != stored.config["stages"]:
+        if changes := self.planned.changes:  # the winner trains on, and no start is tried again
+            stored.changes.append({"step": stored.state.step, "keys": changes})
+            self._drop_measurement(stored)
+        elif config["stages"] != stored.config["stages"]:
+            self._drop_measurement(stored)
             _race_again(stored)
         if config.get("target") != stored.config.get("target"):
             self._retarget(stored)
         stored.config, stored.given, stored.outcome = config, self.planned.given, None
         return stored
+
+    def _drop_measurement(self, stored: Record) -> None:
+        if stored.outcome:
+            stored.flops += measuring_flops(self.planned.config, machine.cores(self.problem.comm))
+        stored.measurement = None
 
     def _retarget(self, stored: Record) -> None:
         """Under a new target, the next Lanczos step decides. Without one, training goes on."""
@@ -174,7 +205,9 @@ class Solve:
         for each in filter(None, (state, stored.best, stored.leader)):
             each.aim = None
         was_a_short_race = _losers(stored) and state.is_resting and state.position < config.steps
-        if was_a_short_race or (config.target is None and state.is_resting):
+        is_waking = was_a_short_race or (config.target is None and state.is_resting)
+        if is_waking and not self.planned.changes:
+            self._drop_measurement(stored)
             _race_again(stored)
             state.is_resting = False
         if config.target is None and stored.leader:
@@ -187,9 +220,25 @@ class Solve:
 
     def run(self, session: Session) -> Outcome:
         self._announce(session)
+        if self._before:
+            self._revise(session, self._before)
         session.save()
         session.pause()
         return lowest_levels(self.problem, session)
+
+    def _revise(self, session: Session, before: Config) -> None:
+        record = session.record
+        session.note(f"changing {revision.described(self.planned.changes)}")
+        for state in filter(None, (record.state, record.best, record.leader)):
+            revise(self.problem, before, state)
+        record.parameter_count = self.problem.network(record.state.prior).size
+        trained = itertools.takewhile(lambda item: item[1].outcome, record.further.items())
+        record.further, steps = dict(trained), []
+        for below, level in itertools.pairwise([record, *record.further.values()]):
+            steps.append(below.state.step + self.problem.config.steps - below.state.position)
+            level.config, level.lower_steps = record.config, list(steps)  # once those have gone on
+            level.measurement = level.outcome = None
+            revise(self.problem, before, level.state)
 
     def _announce(self, session: Session) -> None:
         problem, record, comm = self.problem, session.record, session.comm

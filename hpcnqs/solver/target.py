@@ -39,7 +39,7 @@ def may_rest(whole: Problem, state: TrainingState) -> bool:
         return False
     if state.step >= (config.target.max_steps or math.inf):
         return True
-    steps = np.sum(state.history["stage"] == state.stage)
+    steps = np.sum(state.history["stage"][state.changed_at :] == state.stage)
     if not config.has_every_symmetry(state.stage) or steps % _WINDOW or steps < 2 * _WINDOW:
         return False
     allowed = _EXTRAPOLATING * _allowed(whole, state.lineage("energy")[-_WINDOW:].mean())

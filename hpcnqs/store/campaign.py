@@ -67,6 +67,13 @@ class Campaign:
             raise InputError(f"{self.path} holds no sweep and no run")
         return names
 
+    def is_a_sweep(self) -> bool:
+        """Or any other folder of runs, and not a run or a file of one."""
+        with self.reading():
+            if not files.is_folder(self.path) or self.folder(".").exists():
+                return False
+        return bool(set(self.runs()) - {"."})
+
     def _may_hold_a_run(self, name: str) -> bool:
         try:
             with self.reading():
@@ -74,22 +81,28 @@ class Campaign:
         except InputError:  # it is closed to this user, as its row will say
             return True
 
-    def summary(self, name: str, entry: dict[str, Any] | None) -> dict[str, Any]:
+    def summary(
+        self, name: str, entry: dict[str, Any] | None, correlations: bool = True
+    ) -> dict[str, Any]:
         """A run beside its entry in `points`: finished only if it has done all that is asked."""
         try:
-            return self._beside(self.folder(name), entry)
+            folder = self.folder(name)
+            return self._beside(folder, quick_summary(folder, correlations), entry)
         except HpcnqsError as error:
             cause = {"reason": str(error), "passing": error.transient}
             return describe(None) | {"state": "unreadable"} | cause
 
-    def _beside(self, folder: Folder, entry: dict[str, Any] | None) -> dict[str, Any]:
-        summary = quick_summary(folder)
+    def _beside(
+        self, folder: Folder, summary: dict[str, Any], entry: dict[str, Any] | None
+    ) -> dict[str, Any]:
         if entry is None:
             return summary
         asked = entry["config"]
         if not summary["config"]:
             return summary | {"config": asked, "steps": _extent(asked)[0]}
-        if summary["results"] and any(map(operator.gt, _extent(asked), _extent(summary["config"]))):
+        is_more = entry.get("changes", 0) > len(summary.get("changes", ()))
+        is_more |= any(map(operator.gt, _extent(asked), _extent(summary["config"])))
+        if summary["results"] and is_more:
             earlier = {key: summary[key] for key in ("step", "results", "warnings")}
             summary |= {
                 "earlier": earlier,

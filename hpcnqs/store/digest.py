@@ -12,11 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from hpcnqs.store import files
+from hpcnqs.store import files, live
 from hpcnqs.store.records import Record
 
 NAME = "summary.json"
-_LAYOUT = 3  # raise it when `describe` changes, and older digests go unused
+_LAYOUT = 3  # raise it when a key of `describe` changes its meaning, and older digests go unused
+_SEAL = b', "sha256": "'
 
 
 def _every_stage(config: dict[str, Any]) -> list[dict[str, Any]]:
@@ -28,23 +29,26 @@ def most_steps(config: dict[str, Any]) -> int:
     return capped or sum(stage["steps"] for stage in _every_stage(config))
 
 
+def _measured(record: Record) -> int:
+    if (data := record.measurement) is None:
+        return 0
+    return max((each.samples for each in data.bins.values()), default=0) + data.moments_taken
+
+
 def describe(record: Record | None) -> dict[str, Any]:
     summary: dict[str, Any] = {"state": "pending", "reason": None, "step": 0, "config": {}}
     summary |= {"results": {}, "correlations": {}, "diagnostics": {}, "warnings": [], "notes": []}
     if record is None:
         return summary
     state, outcome, sites = record.state, record.outcome, record.state.sites
-    data, measured = record.measurement, 0
-    if data:
-        measured = (
-            max((each.samples for each in data.bins.values()), default=0) + data.moments_taken
-        )
+    levels = [record, *record.further.values()]
     summary |= {
         "state": "finished" if outcome else "stopped",
         "step": state.step,
         "saved_step": state.position,
         "steps": most_steps(record.config),
-        "measured": measured,
+        "measured": sum(map(_measured, levels)),
+        "further_steps": [each.state.step for each in levels[1:]],
         "sites": sites,
         "parameters": record.parameter_count,
         "config": record.config,
@@ -55,7 +59,11 @@ def describe(record: Record | None) -> dict[str, Any]:
         "left_out": state.left_out,
         "origin": record.origin if state.grown else None,
         "last_energy_per_site": float(state.history["energy"][-1]) / sites if state.step else None,
+        "latest": live.figures(record),
+        "changes": record.changes,
         "seconds": record.seconds,
+        "devices": record.devices,
+        "flops": sum(each.flops for each in levels),
         "versions": record.versions,
         "notes": list(record.notes),
     }
@@ -82,35 +90,38 @@ def _stamp(path: Path) -> list[int]:
     return [stat.st_size, stat.st_mtime_ns]
 
 
-def _checksum(content: Any) -> str:
-    return hashlib.sha256(as_json([_LAYOUT, content]).encode()).hexdigest()
+def _sealed(unclosed: bytes) -> bytes:
+    """A JSON object that lacks its last brace, with its checksum as the last key."""
+    checksum = hashlib.sha256(b"[%d, %b}]" % (_LAYOUT, unclosed)).hexdigest()
+    return b'%b%b%b"}' % (unclosed, _SEAL, checksum.encode())
 
 
 def write(record: Record, path: Path, checksum: str, saved: Sequence[Path]) -> None:
     """`path` holds the record and has this checksum; `saved` are all the run's files."""
+    summary = describe(record)
     content = {
         "file": path.name,
         "checksum": checksum,
         "stamp": _stamp(path),
         "beside": [each.name for each in saved],
-        "summary": describe(record),
+        "summary": summary | {"correlations": {}},
     }
-    text = as_json(content | {"sha256": _checksum(content)})
-    files.replace(path.with_name(NAME), text.encode(), durable=False)
+    # They are most of the file, so they get a line of their own, which a reader can skip.
+    text = f'{as_json(content)[:-1]}\n, "correlations": {as_json(summary["correlations"])}\n'
+    files.replace(path.with_name(NAME), _sealed(text.encode()), durable=False)
 
 
-def read(folder: Path, saved: Sequence[Path]) -> dict[str, Any] | None:
+def read(folder: Path, saved: Sequence[Path], correlations: bool = True) -> dict[str, Any] | None:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        content = json.loads((folder / NAME).read_bytes())
+        text = (folder / NAME).read_bytes()
+        if text != _sealed(text.rpartition(_SEAL)[0]):
+            return None
+        content = json.loads(text if correlations else b"".join(text.split(b"\n")[::2]))
         path = folder / content["file"]
-        if (
-            content.pop("sha256") == _checksum(content)
-            and content["beside"] == [each.name for each in saved]
+        if content["beside"] == [each.name for each in saved] and (
             # A copy has another time, so there the contents decide.
-            and (
-                _stamp(path) == content["stamp"]
-                or files.verified_checksum(path) == content["checksum"]
-            )
+            _stamp(path) == content["stamp"] or files.verified_checksum(path) == content["checksum"]
         ):
+            content["summary"]["correlations"] |= content.get("correlations", {})
             return content["summary"]
     return None

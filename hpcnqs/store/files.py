@@ -22,7 +22,7 @@ from hpcnqs.errors import DamagedFileError, InputError
 from hpcnqs.store import migrations
 from hpcnqs.store.retry import explaining, patiently
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _USER_BLOCK = 512  # HDF5 skips these bytes, so they can hold the checksum of all the others
 _ABSENT = (FileNotFoundError, NotADirectoryError, ValueError)  # the last for an impossible name
 

@@ -11,6 +11,18 @@ def upgrade(tree: Tree, version: int) -> None:
     """In place. `tree` is a run's file, a sweep.json, a tasks.json or a table."""
     if version < 2:
         _from_format_1(tree)
+    if version < 5:
+        _from_format_4(tree)
+
+
+def _from_format_4(tree: Tree) -> None:
+    """The history gains the samples of each step, which only a target's stages could change."""
+    for state in filter(None, map(tree.get, ("state", "best", "leader"))):
+        config = tree["config"]
+        stages = [*config["stages"], *config.get("target", {}).get("stages", [])]
+        samples = np.array([each.get("samples", config["sampling"]["samples"]) for each in stages])
+        taken = samples[state["history"]["stage"].astype(int)] * (not config["sampling"]["exact"])
+        state["history"]["samples"] = taken.astype(float)
 
 
 def _from_format_1(tree: Tree) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 HISTORY = (
     *("stage", "terms", "energy", "energy_error", "variance", "acceptance"),
-    *("effective_fraction", "rate", "shift", "step_length", "skipped", "abandoned"),
+    *("effective_fraction", "rate", "shift", "step_length", "skipped", "abandoned", "samples"),
 )
 
 
@@ -58,6 +58,7 @@ class TrainingState:
     caution: float = 1.0  # the factor on the rate, which going back lowers for a while
     is_resting: bool = False  # before the end of its stages, since it may have met its target
     aim: float | None = None  # the variance to rest at, once a Lanczos step has found it short
+    changed_at: int = 0  # the step at which the user last changed how it is trained
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "TrainingState":
@@ -163,6 +164,9 @@ class Record:
     sources: dict[str, str] = field(default_factory=dict)  # a digest for each of the user's classes
     serial: int = 0
     seconds: float = 0.0
+    devices: dict[str, float] = field(default_factory=dict)  # gpus and cores, as means over those
+    flops: float = 0.0  # of all ranks, as `plan` counts them; the present measurement is left out
+    changes: list[dict[str, Any]] = field(default_factory=list)  # step, and keys: [before, after]
     notes: list[str] = field(default_factory=list)
     origin: dict[str, Any] | None = None
     untried: list[str] = field(default_factory=list)  # priors still to be run
@@ -174,6 +178,11 @@ class Record:
     outcome: Outcome | None = None
     further: dict[str, "Record"] = field(default_factory=dict)  # the levels "1", "2" and so on
     lower_steps: list[int] = field(default_factory=list)  # of the levels that such a one avoids
+
+    @property
+    def position(self) -> int:
+        """Along the stages' steps, of the trial that has come furthest."""
+        return max(state.position for state in (self.state, self.best) if state)
 
     def to_tree(self) -> dict[str, Any]:
         return asdict(self)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from hpcnqs.calculation import compare, planning
+from hpcnqs.calculation import compare, planning, revision
 from hpcnqs.calculation.config import Config
 from hpcnqs.config import Request
 from hpcnqs.config.user_code import UserCode
@@ -30,8 +30,13 @@ class Listed:
     def _config(self, name: str) -> dict[str, Any]:
         return compare.current(self.entries[name]["config"], self._code)
 
-    def kept(self, name: str, request: Request, after: str | None) -> planning.Plan | None:
-        """The request with a listed point's defaults, if that makes it the same calculation."""
+    def kept(
+        self, name: str, request: Request, after: str | None, revised: bool = False
+    ) -> planning.Plan | None:
+        """The request with a listed point's defaults, if that makes it the same calculation.
+
+        With `revised`, it may also differ in what a run can take over.
+        """
         config, given = self.config(name), self.given(name)
         if any(key.startswith("stages.") and key not in request.stage_settings for key in given):
             given = [*given, "stages"]  # its stages hold a setting that has been taken back
@@ -41,9 +46,18 @@ class Listed:
             if (asked, after) == (config, self.entries[name]["after"]):
                 return planned
             listed = compare.essence(config, self.entries[name]["after"], self._swept)
-            if compare.essence(asked, after, self._swept) == listed:
+            now = compare.essence(asked, after, self._swept)
+            differing = [key for key in listed | now if listed.get(key) != now.get(key)]
+            if not differing or (revised and self._may_change(name, differing, planned.config)):
                 return planned
         return None
+
+    def _may_change(self, name: str, keys: list[str], config: Config) -> bool:
+        """Not a key that tells points apart, or that did so when this one got its name."""
+        tables = [key.rpartition(".")[0] for key in keys]
+        is_telling = any(compare.is_under(key, self._swept) for key in keys)
+        is_telling |= any(points.is_in_name(key, name) for key in keys + tables)
+        return not is_telling and all(revision.may_change(key, config) for key in keys)
 
     def candidates(self, point: points.Point, today: Config | None) -> list[str]:
         """Those that have the point's swept values, which `today` spells as they are stored.

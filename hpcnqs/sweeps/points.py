@@ -1,11 +1,12 @@
 """`[sweep]`: the points of a grid and of cases, their names, and which grows from which."""
 
+import contextlib
 import hashlib
 import itertools
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -97,13 +98,28 @@ def _neighbour(index: tuple[int, ...], chain: list[_Links]) -> tuple[int, ...] |
     return None
 
 
+@contextlib.contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Say at which point the input is wrong."""
+    try:
+        yield
+    except InputError as error:
+        if name == ".":
+            raise
+        raise InputError(f"at the sweep's point {name}:\n{error}") from None
+
+
 def single(request: Request) -> Request:
     """For what works on one run."""
-    first, *others = points(request)
+    return only(points(request))
+
+
+def only(found: list[Point]) -> Request:
+    first, *others = found
     if others:
         raise InputError(
             f"sweep: this takes one point, and the config has {1 + len(others)}. Choose one by "
-            "setting each swept key, as in --set model.J=0.8"
+            "setting each swept key, as in --set model.J=0.8, or with --where"
         )
     return first.request
 
@@ -160,12 +176,12 @@ def _labels(keys: list[str]) -> dict[str, str]:
 
 def keys_in(name: str, keys: Iterable[str]) -> list[str] | None:
     """The keys that a point's name shows; None unless all of them are among `keys`."""
-    found = [
-        key
-        for key in keys
-        if any(f"_{label}=" in f"_{name}" for label in (key, key.rpartition(".")[2]))
-    ]
+    found = [key for key in keys if is_in_name(key, name)]
     return found if len(found) >= name.count("=") else None
+
+
+def is_in_name(key: str, name: str) -> bool:
+    return any(f"_{label}=" in f"_{name}" for label in (key, key.rpartition(".")[2]))
 
 
 def _name(settings: Mapping[str, Any], labels: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hpcnqs.calculation import compare, planning
+from hpcnqs.calculation import compare, planning, revision
 from hpcnqs.calculation.config import Config
 from hpcnqs.calculation.growth import check_growth
 from hpcnqs.config import Request
@@ -19,7 +19,7 @@ from hpcnqs.store.digest import describe
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.summary import quick_summary
 from hpcnqs.sweeps.listed import Listed
-from hpcnqs.sweeps.points import Point, points
+from hpcnqs.sweeps.points import Point, blaming, points
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Task:
     finished: bool
     reached: list[int]  # its `progress` when it was planned
     side: int  # L of its lattice, by which a site file chooses resources
+    changes: int = 0  # how often the user will have changed its training, once it has run
 
     def request(self, code: UserCode, sweep_folder: Path | None = None) -> Request:
         """A chain's neighbour is in the sweep's folder, wherever that is by now."""
@@ -39,7 +40,8 @@ class Task:
         return Request(self.config, base=base, chosen=tuple(self.given), code=code)
 
     def entry(self) -> dict[str, Any]:
-        return {"config": self.config, "given": self.given, "after": self.after}
+        entry = {"config": self.config, "given": self.given, "after": self.after}
+        return entry | {"changes": self.changes}
 
 
 def progress(summary: dict[str, Any]) -> list[int]:
@@ -48,6 +50,7 @@ def progress(summary: dict[str, Any]) -> list[int]:
         len(summary.get("trials", ())),
         summary.get("saved_step", 0),
         summary.get("measured", 0),
+        *summary.get("further_steps", ()),
     ]
 
 
@@ -67,12 +70,8 @@ def tasks_with_configs(
         wanted = [Point(only, request)]
     planner = _Planner(campaign, wanted, only, request.code)
     for point in wanted:
-        try:
+        with blaming(point.name):
             renamed[point.name] = planner.add(replace(point, after=renamed.get(point.after)))
-        except InputError as error:
-            if point.name == ".":
-                raise
-            raise InputError(f"at the sweep's point {point.name}:\n{error}") from None
     if only and only not in planner.tasks:
         raise InputError(
             f"--out: {only} is a run of the sweep around it, and the config has no such point. "
@@ -83,7 +82,8 @@ def tasks_with_configs(
 
 
 def check_unchanged(queued: Task, asked: Task, code: UserCode) -> None:
-    old, new = (compare.essence(compare.current(t.config, code), t.after) for t in (queued, asked))
+    after = queued.after or asked.after  # a measurement waits for no neighbour
+    old, new = (compare.essence(compare.current(t.config, code), after) for t in (queued, asked))
     if changed := [key for key in old | new if old.get(key) != new.get(key)]:
         raise InputError(
             f"{queued.name} is queued with {changed[0]} = {old.get(changed[0])}, and the config "
@@ -128,10 +128,18 @@ class _Planner:
         today = None
         with contextlib.suppress(InputError):  # it may still fit the defaults that it began with
             today = fresh().config
-        for name in self.listed.candidates(point, today):
-            if self._is_settled(name) and self.listed.kept(name, self._request(point), point.after):
+        candidates, request = self.listed.candidates(point, today), self._request(point)
+        for name in candidates:
+            if self._is_settled(name) and self.listed.kept(name, request, point.after):
+                return name
+        for name in candidates:
+            is_free = name not in self.tasks and name not in self.names and self._has_begun(name)
+            if is_free and self.listed.kept(name, request, point.after, revised=True):
                 return name
         return None
+
+    def _has_begun(self, name: str) -> bool:
+        return bool(self.campaign and self.campaign.folder(name).saved())
 
     def _is_settled(self, name: str) -> bool:
         """Until a listed point has begun, the point of that name may make it another one."""
@@ -139,7 +147,7 @@ class _Planner:
             task, listed = self.tasks[name], self.listed.config(name)
             before, now = (compare.essence(each, task.after) for each in (listed, task.config))
             return before == now
-        return name not in self.names or bool(self.campaign and self.campaign.folder(name).saved())
+        return name not in self.names or self._has_begun(name)
 
     def _request(self, point: Point) -> Request:
         if point.after is None:
@@ -158,7 +166,7 @@ class _Planner:
 
     def _task(self, point: Point, fresh: Callable[[], planning.Plan]) -> tuple[Task, Config]:
         folder = self.campaign.folder(point.name) if self.campaign else None
-        summary = quick_summary(folder) if folder else describe(None)
+        summary = quick_summary(folder, correlations=False) if folder else describe(None)
         entry = self.listed.entries.get(point.name)
         if folder and summary["config"]:
             if entry:  # a run keeps where it began
@@ -175,6 +183,7 @@ class _Planner:
             finished=finished,
             reached=progress(summary),
             side=planned.config.model.lattice().side,
+            changes=len(summary.get("changes", ())) + bool(planned.changes),
         )
         return task, planned.config
 
@@ -204,7 +213,8 @@ class _Planner:
         with contextlib.suppress(InputError):
             planned = planning.as_begun(request, begun, given or compare.given_keys(request))
             is_built_in = not planning.sources(planned.config, request.code)
-            if given and is_built_in and begun == planned.config.as_dict():  # no file is opened
+            asked = revision.with_one_shift(planned.config.as_dict(), begun, given or (), request)
+            if given and is_built_in and begun == asked:  # no file is opened
                 return planned, bool(summary["results"])
             steps = begun["stages"][-1]["steps"]
             has_gone_on = "target" in begun or summary["saved_step"] > planned.config.steps

@@ -42,7 +42,7 @@ class Controller:
             return self.jobs
         if command[0] == "scancel":
             self.jobs = ""
-        self.orders += [] if "show" in command else [command[0]]
+        self.orders += [] if {"show", "sinfo"} & set(command) else [command[0]]
         return ""
 
     def call(self, *command, stdin=""):

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import hpcnqs
 from hpcnqs.calculation import planning
-from hpcnqs.cli import campaigns, commands  # noqa: F401  (they add to `app`)
+from hpcnqs.cli import campaigns, commands, looking  # noqa: F401  (they add to `app`)
 from hpcnqs.cli.app import app
 from hpcnqs.cluster import requeue, slurm
 from hpcnqs.cluster.batch import DISPLACED, PHASE, Batch, Slot, live
