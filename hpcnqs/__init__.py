@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from hpcnqs.models import Model, NetKetModel, Term, exchange, pauli
     from hpcnqs.observables import Observable
     from hpcnqs.optimisers import Optimiser, Update
-    from hpcnqs.reports.report import fits, report, table
+    from hpcnqs.reports.report import export, fits, report, table
 
 _HOMES = {
     "api": ("Run", "exact", "load", "measure", "run", "start"),
-    "reports.report": ("fits", "report", "table"),
+    "reports.report": ("export", "fits", "report", "table"),
     "lattices": ("Lattice", "Square"),
     "models": ("Model", "NetKetModel", "Term", "exchange", "pauli"),
     "ansatz": ("Ansatz",),
@@ -40,6 +40,7 @@ __all__ = [
     "Update",
     "exact",
     "exchange",
+    "export",
     "fits",
     "load",
     "measure",

@@ -1,5 +1,6 @@
 """One table of a sweep's finished runs."""
 
+import itertools
 import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,33 +13,37 @@ from hpcnqs.calculation import planning
 from hpcnqs.calculation.compare import flatten
 from hpcnqs.errors import RunError
 from hpcnqs.reports import output
+from hpcnqs.reports.gap_columns import GROUND_RUN, gap_columns
+from hpcnqs.reports.rows import Row, along_the_sweep, row
 from hpcnqs.reports.spreadsheet import as_csv
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.digest import describe
 from hpcnqs.sweeps.neighbours import with_their_doubts
 
+Summaries = Mapping[str, Mapping[str, Any]]
 _FACTS = ("sites", "parameters", "steps", "prior", "trusted", "characters", "warnings")
 
 
 def collect(campaign: Campaign, csv_file: Path | None) -> dict[str, Any]:
     """Write `results.h5`, and return what it holds and lacks. Runs may be writing meanwhile."""
     runs = summaries(campaign)
-    rows = [columns(name, run) for name, run in runs.items() if run["results"]]
-    missing = {name: why_missing(run) for name, run in runs.items() if not run["results"]}
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    table = campaign.path / "results.h5"
-    arrays = {name: _array([row.get(name) for row in rows]) for name in names}
+    rows, missing = list(finished(runs).values()), unfinished(runs)
+    table, by_column = campaign.path / "results.h5", transposed(rows)
+    arrays = {name: as_array(values) for name, values in by_column.items()}
     with output.together() as stage:
         if csv_file:
-            lines = [[row.get(name) for name in names] for row in rows]
-            files.replace(stage(csv_file.resolve()), as_csv([names, *lines]))
+            lines = [list(by_column), *zip(*by_column.values(), strict=True)]
+            files.replace(stage(csv_file.resolve()), as_csv(lines))
         files.write(stage(table), {"table": arrays, "missing": list(missing.items())})
+    return {"table": str(table)} | overview(runs)
+
+
+def overview(runs: Summaries) -> dict[str, Any]:
     return {
-        "table": str(table),
-        "rows": len(rows),
-        "missing": missing,
-        "untrusted": [row["path"] for row in rows if not row["trusted"]],
+        "rows": sum(bool(run["results"]) for run in runs.values()),
+        "missing": unfinished(runs),
+        "untrusted": [name for name, run in runs.items() if run["results"] and not run["trusted"]],
         "measuring": [name for name, run in runs.items() if run.get("measuring")],
     }
 
@@ -63,29 +68,49 @@ def summaries(campaign: Campaign) -> dict[str, dict[str, Any]]:
     return with_their_doubts(found)
 
 
-def why_missing(summary: Mapping[str, Any]) -> str:
-    causes = [summary["reason"], *(note for note in summary["notes"] if "is damaged" in note)]
-    return "; ".join([summary["state"], *filter(None, causes)])
+def unfinished(runs: Summaries) -> dict[str, str]:
+    """The state of each run that has no result, and the cause."""
+
+    def why(summary: Mapping[str, Any]) -> str:
+        causes = [summary["reason"], *(note for note in summary["notes"] if "is damaged" in note)]
+        return "; ".join([summary["state"], *filter(None, causes)])
+
+    return {name: why(run) for name, run in runs.items() if not run["results"]}
+
+
+def finished(runs: Summaries) -> dict[str, dict[str, Any]]:
+    """The table's rows by name, with their gaps, in order of their settings' values."""
+    cells = {name: columns(name, run) for name, run in runs.items() if run["results"]}
+    rows = along_the_sweep([row(each, name) for name, each in cells.items()])
+    rows.sort(key=Row.sort_key)
+    pairs = zip(rows, gap_columns(rows), strict=True)
+    return {each.name: cells[each.name] | gaps for each, gaps in pairs}
+
+
+def transposed(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    names = dict.fromkeys(itertools.chain.from_iterable(rows))
+    return {name: [cells.get(name) for cells in rows] for name in names}
 
 
 def columns(name: str, summary: Mapping[str, Any]) -> dict[str, Any]:
-    row = {"path": name, **flatten(summary["config"]), **{key: summary.get(key) for key in _FACTS}}
+    cells = {"path": name} | flatten(summary["config"]) | {key: summary.get(key) for key in _FACTS}
     if summary["results"]:  # a target may have ended on a plainer or a richer state
-        row |= flatten({"ansatz": summary["trained_with"]})
+        cells |= flatten({"ansatz": summary["trained_with"]})
+    cells |= {key: json.dumps(value) for key, value in cells.items() if type(value) in (list, dict)}
     for key, result in summary["results"].items():
-        row |= {key: result["mean"], f"{key}_error": result["error"]}
-    return {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in row.items()}
+        cells[key], cells[f"{key}_error"] = result["mean"], result["error"]
+    return cells
 
 
 def is_bookkeeping(column: str) -> bool:
     """`collect` writes these and no fit reads them, which needs no warning."""
     others = ("start.", "measure.", "checkpoint.", "v_score", "variance_lanczos", "r_plaquette_")
-    return column in _FACTS or column.startswith(others)
+    return column in (*_FACTS, GROUND_RUN) or column.startswith(others)
 
 
-def _array(values: Sequence[Any]) -> np.ndarray:
+def as_array(values: Sequence[Any]) -> np.ndarray:
     """What a run lacks is NaN among numbers, and empty among texts."""
-    if any(isinstance(value, str) for value in values):
+    if str in set(map(type, values)):
         texts = np.array([b"" if value is None else str(value).encode() for value in values])
         return texts.astype(h5py.string_dtype("utf-8", texts.itemsize))
     return np.array([np.nan if value is None else value for value in values])

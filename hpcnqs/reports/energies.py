@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from hpcnqs.reports import published
 from hpcnqs.reports.fits import Analysis
 from hpcnqs.reports.fits.states import PooledState, grouped, ladder, surest
-from hpcnqs.reports.rows import Physics, Value, count_of_layers, describe
+from hpcnqs.reports.physics import Physics, describe
+from hpcnqs.reports.rows import Value, count_of_layers
 from hpcnqs.reports.spreadsheet import as_csv
 
 _LIMITS = {"layers": "infinite depth", "variance": "zero variance"}

@@ -14,7 +14,8 @@ from hpcnqs.reports.figures import Drawing
 from hpcnqs.reports.fits import Analysis
 from hpcnqs.reports.fits.fit import Fit
 from hpcnqs.reports.fits.states import PooledState, grouped
-from hpcnqs.reports.rows import Value, describe
+from hpcnqs.reports.physics import describe
+from hpcnqs.reports.rows import Value
 from hpcnqs.reports.source import Source
 
 KINDS = {

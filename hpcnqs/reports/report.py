@@ -1,17 +1,19 @@
 """From a sweep or a table to a folder of fits, figures, tables and one page."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from hpcnqs.errors import InputError
+from hpcnqs.reports import export as exporting
 from hpcnqs.reports import output
 from hpcnqs.reports import source as sources
 from hpcnqs.reports.energies import energies
 from hpcnqs.reports.fits import analyse
 from hpcnqs.reports.source import Location
 from hpcnqs.store import files
+from hpcnqs.store.campaign import Campaign
 
 _LEDGER = ".hpcnqs-report.json"  # the files that are ours to replace
 
@@ -21,16 +23,21 @@ def table(source: Location) -> list[dict[str, Any]]:
     return list(sources.read(source).cells.values())
 
 
+def export(sweep: Location, file: Location, points: Sequence[str] | None = None) -> dict[str, Any]:
+    """Write the finished runs, or those named in `points`, into one HDF5 file for xarray."""
+    return exporting.export(Campaign(sweep), Path(file), points)
+
+
 def fits(source: Location) -> list[dict[str, Any]]:
     """What fits.json holds, without drawing anything."""
-    return [fit.as_dict() for fit in analyse(sources.read(source).rows()).fits]
+    return [fit.as_dict() for fit in analyse(sources.read(source).rows).fits]
 
 
 def report(source: Location, out: Location, *, umap: bool = True) -> dict[str, Any]:
     """Write the report into the folder `out`, and return what it holds and lacks."""
     data = sources.read(source)
     folder = Path(out).resolve()
-    analysis = analyse(data.rows())
+    analysis = analyse(data.rows)
     ground = energies(analysis)
     entries = [fit.as_dict() for fit in analysis.fits]
     contents = {"fits.json": json.dumps(entries, indent=1, allow_nan=False).encode()}

@@ -1,9 +1,10 @@
 """A table's row as the fits see it: the physics, the method and the results, kept apart."""
 
+import functools
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,34 +13,37 @@ from hpcnqs.config import registry
 from hpcnqs.config.user_code import is_import_path
 from hpcnqs.errors import InputError
 from hpcnqs.models import Model
+from hpcnqs.reports.physics import ANY, IMPLIED, SHAPES, Physics, by_value, swept_axes
 
-_WITH_A_LIMIT = ("energy_per_site", "energy", "m2", "m_p", "r_neel", "r_plaquette", "gap")
-RESULTS = (
-    *(name + ending for name in _WITH_A_LIMIT for ending in ("", "_limit")),
-    *("energy_per_site_lanczos", "energy_lanczos", "variance"),
-    *("total_spin_squared", "floor", "floor_outside_tree", "ground_energy", "support"),
+FURTHER_LEVELS = range(1, 64)
+OF_A_LEVEL = ("energy", "gap", "variance", "total_spin_squared")  # as in `energy_1_limit`
+_WITH_A_LIMIT = (
+    *("energy_per_site", "energy", "gap", "m2", "m_p", "r_neel", "r_plaquette"),
+    *("order_parameter", "correlation_ratio"),
+    *(f"{name}_{level}" for name in OF_A_LEVEL for level in FURTHER_LEVELS),
 )
-COUPLINGS = ("model.J", "model.J2", "model.h")
+RESULTS = frozenset(
+    [
+        *(name + ending for name in _WITH_A_LIMIT for ending in ("", "_limit")),
+        *("energy_per_site_lanczos", "energy_lanczos", "variance", "peak_kx", "peak_ky"),
+        *("total_spin_squared", "floor", "floor_outside_tree", "ground_energy", "support"),
+    ]
+)
+ERRORS = frozenset(f"{name}_error" for name in RESULTS)
+COUPLINGS = ("model.J", "model.J2", "model.J3", "model.j_b", "model.delta", "model.h")
+SPINS = ("sector.sz", "sector.spin")
 COUNTS = (
-    *("model.L", "ansatz.layers", "ansatz.dim", "ansatz.patch", "sector.sz"),
+    *("model.L", "ansatz.layers", "ansatz.dim", "ansatz.patch", "sector.levels"),
     *("sites", "parameters"),
 )
-ERRORS = tuple(f"{name}_error" for name in RESULTS)
-METHOD = ("ansatz.", "sampling.", "optimizer.", "target.", "stages", "steps", "precision")
-# A network that is held to some orders aims at another state, so it counts as physics.
-_PHYSICS = (
-    "model.",
-    "sector.",
-    *(f"ansatz.{key}" for key in ("name", "order", "parity", "activation", "bias")),
+# Asking for further levels leaves the lowest one what it is.
+METHOD = (
+    *("ansatz.", "sampling.", "optimizer.", "target.", "stages", "steps", "precision"),
+    "sector.levels",
 )
-_IMPLIED = {
-    "model.name": registry.first_name("model"),
-    "model.rotate": "none",
-    "model.boundary": "periodic",
-    "sector.sz": 0,
-    "sector.K": "(0, 0)",
-    "ansatz.parity": "all",
-}
+# A network that is held to some orders aims at another state, so it counts as physics.
+_NETWORK = tuple(f"ansatz.{key}" for key in ("name", "order", "parity", "activation", "bias"))
+_PAIR = r"[\[(]? *(-?\d+)[,; ]+(-?\d+) *[\])]?"
 
 
 class Value(NamedTuple):
@@ -56,66 +60,12 @@ class Value(NamedTuple):
         return Value(self.mean * factor, error)
 
 
-@dataclass(frozen=True)
-class Physics:
-    """The model and sector, apart from the size. Runs that differ in it are never pooled."""
-
-    settings: tuple[tuple[str, Any], ...]  # sorted, and without those that `_IMPLIED` has
-
-    @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> "Physics":
-        return cls(tuple(sorted((k, v) for k, v in settings.items() if v != _IMPLIED.get(k))))
-
-    def __getitem__(self, key: str) -> Any:
-        return dict(self.settings).get(key, _IMPLIED.get(key))
-
-    def where(self, L: int | None = None) -> dict[str, Any]:
-        return ({"model.L": L} if L else {}) | dict(self.settings)
-
-    def without(self, *keys: str) -> "Physics":
-        """A key stands for the table of that name too."""
-        tables = tuple(f"{key}." for key in keys)
-        return Physics(tuple(s for s in self.settings if not f"{s[0]}.".startswith(tables)))
-
-    @property
-    def model_class(self) -> type[Model]:
-        return registry.known(Model, self["model.name"])
-
-    @property
-    def axis(self) -> str:
-        """The coupling that drives the model's transitions."""
-        return f"model.{self.model_class.axis}"
-
-    @property
-    def coupling(self) -> float | None:
-        """The value on that axis. A user's model may have none, or a list under that key."""
-        value = self[self.axis]
-        return value if isinstance(value, int | float) else None
-
-    @property
-    def model(self) -> "Physics":
-        """What a phase diagram holds fixed."""
-        return self.without("sector", "ansatz", self.axis)
-
-    @property
-    def is_ground(self) -> bool:
-        return self.without("sector.characters") == self.without("sector")
-
-    @property
-    def momentum(self) -> tuple[Fraction, Fraction]:
-        """K·a/2π."""
-        x, y = map(Fraction, self["sector.K"].strip("()").split(","))
-        return x, y
-
-    def sort_key(self) -> tuple[tuple[str, bool, Any], ...]:
-        return tuple((key, isinstance(value, str), value) for key, value in self.settings)
-
-
 @dataclass(frozen=True, eq=False)
 class Row:
     name: str
     physics: Physics
     L: int | None
+    sites: int | None
     method: dict[str, Any]
     seed: Any
     parameters: int | None
@@ -132,20 +82,26 @@ class Row:
         layers = self.method.get("ansatz.layers")  # in a user's ansatz it may be a list of widths
         return layers if _is_count(layers) else None
 
+    def sort_key(self) -> tuple[Any, ...]:
+        """By model, size, coupling and sector, and then by network and seed."""
+        physics = self.physics
+        system = physics.model.sort_key(), self.sites or 0, self.L or 0, physics.sort_key()
+        return *system, self.layers or 0, self.parameters or 0, by_value(self.seed[0] or 0)
+
+
+def along_the_sweep(rows: Sequence[Row]) -> list[Row]:
+    """Each with the coupling that these rows vary as its axis."""
+    axes = swept_axes(row.physics for row in rows)
+    return [
+        replace(row, physics=row.physics.along(axis))
+        if (axis := axes.get(row.physics["model.name"]))
+        else row
+        for row in rows
+    ]
+
 
 def count_of_layers(layers: int) -> str:
     return "1 layer" if layers == 1 else f"{layers} layers"
-
-
-def describe(where: Mapping[str, Any]) -> str:
-    """Settings in short, as in "L = 6, J = 0.8"."""
-    return ", ".join(
-        str(value) if key.endswith(".name") else f"{key.rpartition('.')[2]} = {value}"
-        for key, value in sorted(
-            where.items(),
-            key=lambda pair: (pair[0].startswith("ansatz"), not pair[0].endswith(".name")),
-        )
-    )
 
 
 def is_users_key(key: str, cells: Mapping[str, Any]) -> bool:
@@ -156,34 +112,32 @@ def is_users_key(key: str, cells: Mapping[str, Any]) -> bool:
 
 def row(cells: Mapping[str, Any], fallback_name: str) -> Row:
     """From the columns of `collect`, of which any may be absent, None, NaN or empty."""
-    cells = {key: value for key, value in cells.items() if value not in (None, "")}
-    cells = {key: value for key, value in cells.items() if value == value}
+    cells = {k: v for k, v in cells.items() if v is not None and v != "" and v == v}
     name = str(cells.get("path", fallback_name))
     if cells.get("ansatz.layers") == 0 and "ansatz.determinants" in cells:
         del cells["ansatz.layers"]  # the pairing state alone
     _check(name, cells)
-    cells |= {key: int(cells[key]) for key in COUNTS & cells.keys() if _is_whole(cells[key])}
+    _spell_alike(cells)
     L, sites, is_square = _size(cells)
     if L:
         cells.pop("model.L", None)
-    elif sites and not is_square:
+    elif sites and not is_square and not SHAPES & cells.keys():
         cells["model.sites"] = sites  # only this may tell its sizes apart
     if "sector.momentum" in cells:
         cells |= _momentum(name, cells.pop("sector.momentum"), L, is_square)
-    if "ansatz.bias" in cells and not is_users_key("ansatz.bias", cells):
-        cells["ansatz.bias"] = bool(cells["ansatz.bias"])
     if registry.known(Ansatz, cells.get("ansatz.name")).is_general:
         del cells["ansatz.name"]
     fingerprint = None
     if is_users_key("model.fingerprint", cells):
         fingerprint = cells.pop("model.fingerprint", None)  # it differs from size to size
-    method = {k: v for k, v in cells.items() if k.startswith(METHOD) and not k.startswith(_PHYSICS)}
+    physics, method = ({key: cells[key] for key in keys} for keys in _settings(tuple(cells)))
     if "start.run" in cells:
         method["grown"] = True
     return Row(
         name=name,
-        physics=Physics.of({k: v for k, v in cells.items() if k.startswith(_PHYSICS)}),
+        physics=Physics.of(physics),
         L=L,
+        sites=sites,
         method=method,
         seed=(cells.get("seed"), cells.get("start.run")),
         parameters=cells.get("parameters"),
@@ -191,6 +145,35 @@ def row(cells: Mapping[str, Any], fallback_name: str) -> Row:
         doubt=_doubt(cells),
         fingerprint=fingerprint,
     )
+
+
+@functools.lru_cache(maxsize=64)
+def _settings(columns: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """Those of the physics, and those of the method."""
+    method = [key for key in columns if key.startswith(METHOD) and not key.startswith(_NETWORK)]
+    physics = [key for key in columns if key.startswith(("model.", "sector.", *_NETWORK))]
+    return [key for key in physics if key not in method], method
+
+
+def _spell_alike(cells: dict[str, Any]) -> None:
+    """In place, so that two ways to write one calculation give one."""
+    whole = (key for key in (*COUNTS, *SPINS) if _is_whole(cells.get(key)))
+    cells |= {key: int(cells[key]) for key in whole}
+    if "sector.spin" in cells:
+        cells.setdefault("sector.sz", cells["sector.spin"])
+    if cells.get("sector.levels") == 1:
+        del cells["sector.levels"]
+    if "ansatz.bias" in cells and not is_users_key("ansatz.bias", cells):
+        cells["ansatz.bias"] = bool(cells["ansatz.bias"])
+    if is_import_path(cells.get("model.name")):
+        return
+    if len(set(words := re.findall("open|periodic", str(cells.get("model.boundary"))))) == 1:
+        cells["model.boundary"] = words[0]
+    if pair := re.fullmatch(_PAIR, str(cells.get("model.extent"))):
+        cells["model.extent"] = f"[{pair[1]}, {pair[2]}]"
+        if pair[1] == pair[2]:
+            del cells["model.extent"]
+            cells["model.L"] = int(pair[1])
 
 
 def _is_whole(value: Any) -> bool:
@@ -203,9 +186,11 @@ def _is_count(value: Any) -> bool:
 
 def _check(name: str, cells: Mapping[str, Any]) -> None:
     for key in COUNTS & cells.keys():
-        is_valid = _is_whole(cells[key]) if key == "sector.sz" else _is_count(cells[key])
-        if not is_valid and not is_users_key(key, cells):
+        if not _is_count(cells[key]) and not is_users_key(key, cells):
             raise InputError(f"{name}: {key} must be a whole number, not {cells[key]:g}")
+    for key in SPINS & cells.keys():
+        if not _is_whole(2 * cells[key]):
+            raise InputError(f"{name}: {key} must be a multiple of 1/2, not {cells[key]:g}")
     for key in ERRORS & cells.keys():
         if cells[key] < 0:
             raise InputError(f"{name}: {key} is negative")
@@ -217,14 +202,19 @@ def _size(cells: Mapping[str, Any]) -> tuple[int | None, int | None, bool]:
     """L, the number of sites, and whether the lattice is known to have L×L cells."""
     L = cells["model.L"] if _is_count(cells.get("model.L")) else None
     sites = cells.get("sites")
-    model = registry.known(Model, cells.get("model.name", _IMPLIED["model.name"]))
+    model = registry.known(Model, cells.get("model.name", IMPLIED["model.name"]))
     if model is Model:  # not built in, so neither number follows from the other
         return L, sites, L is not None and sites == L * L
-    if L and not sites:
-        sites = model.lattice_type(extent=(L, L)).sites
-    if sites and not L and math.isqrt(sites) ** 2 == sites:
-        L = math.isqrt(sites)
-    return L, sites, True
+    is_square = not SHAPES & cells.keys()
+    if is_square and cells.get("model.lattice") in (None, IMPLIED["model.lattice"]):
+        if L and not sites:
+            sites = model.lattice_type(extent=(L, L)).sites
+        if sites and not L and math.isqrt(sites) ** 2 == sites:
+            L = math.isqrt(sites)
+    elif not sites:
+        built = Physics.of({k: v for k, v in cells.items() if k.startswith("model.")}).built(None)
+        sites = built.sites if built else None
+    return L, sites, is_square
 
 
 def _doubt(cells: Mapping[str, Any]) -> str:
@@ -236,7 +226,9 @@ def _doubt(cells: Mapping[str, Any]) -> str:
 
 def _momentum(name: str, text: Any, L: int | None, is_square: bool) -> dict[str, str]:
     """As a fraction of the zone, since the same (n, m) is another momentum on another lattice."""
-    pair = re.fullmatch(r"[\[(]? *(-?\d+)[,; ]+(-?\d+) *[\])]?", str(text))
+    if text == ANY:
+        return {"sector.momentum": ANY}
+    pair = re.fullmatch(_PAIR, str(text))
     if not pair:
         raise InputError(f"{name}: sector.momentum must be like [0, 1], not {text!r}")
     numbers = [int(n) for n in pair.groups()]
@@ -250,7 +242,7 @@ def _momentum(name: str, text: Any, L: int | None, is_square: bool) -> dict[str,
 
 
 def _values(cells: Mapping[str, Any], sites: int | None) -> dict[str, Value]:
-    values = {q: Value(cells[q], cells.get(f"{q}_error")) for q in RESULTS if q in cells}
+    values = {q: Value(cells[q], cells.get(f"{q}_error")) for q in cells if q in RESULTS}
     if sites:
         for known, other, power in [
             ("energy", "energy_per_site", -1),

@@ -1,19 +1,25 @@
-"""What a report is made from: a sweep, a run or its result.h5, a results.h5 or a CSV table."""
+"""What a report is made from: a sweep, a run or its result.h5, a results.h5, an export or a CSV."""
 
 import os
-from dataclasses import dataclass, field
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from hpcnqs.errors import DamagedFileError, InputError
-from hpcnqs.reports import collect, spreadsheet
-from hpcnqs.reports.rows import Row, row
+from hpcnqs.reports import collect, export, spreadsheet
+from hpcnqs.reports.gap_columns import GROUND_RUN
+from hpcnqs.reports.rows import Row, along_the_sweep, row
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.summary import summarise
 
 Location = str | os.PathLike[str]
+_GAP = re.compile(r"gap(_\d+)?(_limit)?(_error)?")
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,22 @@ class Source:
     unfinished: dict[str, str] = field(default_factory=dict)  # name: state and cause
     stored: list[StoredRun] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)  # columns of a user's table
+    rows: list[Row] = field(init=False)
 
-    def rows(self) -> list[Row]:
-        return [row(cells, name) for name, cells in self.cells.items()]
+    def __post_init__(self) -> None:
+        names = {cells.get("path") for cells in self.cells.values()}
+        rows = [row(_as_measured(cells, names), name) for name, cells in self.cells.items()]
+        rows = along_the_sweep([*rows, *(run.row for run in self.stored)])
+        self.rows, of_stored = rows[: len(self.cells)], rows[len(self.cells) :]
+        stored = (replace(run, row=new) for run, new in zip(self.stored, of_stored, strict=True))
+        self.stored = sorted(stored, key=lambda run: run.row.sort_key())
+
+
+def _as_measured(cells: dict[str, Any], names: set[Any]) -> dict[str, Any]:
+    """Without the gaps that `collect` derived, since the fits pair the states after pooling."""
+    if cells.get(GROUND_RUN) and cells[GROUND_RUN] in names:
+        return {column: value for column, value in cells.items() if not _GAP.fullmatch(column)}
+    return cells
 
 
 def read(location: Location) -> Source:
@@ -64,27 +83,30 @@ def _folder(path: Path) -> Source:
 
 
 def _runs(campaign: Campaign, summaries: dict[str, dict[str, Any]]) -> Source:
-    source = Source(campaign.path, {})
-    for name, summary in summaries.items():
-        label = campaign.path.name if name == "." else name
-        if summary["results"]:
-            source.cells[label] = collect.columns(label, summary)
-        else:
-            source.unfinished[label] = collect.why_missing(summary)
-        if summary.get("last_energy_per_site") is not None or summary["results"]:
-            described = row(collect.columns(label, summary), label)
-            source.stored.append(StoredRun(described, summary, campaign.folder(name)))
-    return source
+    labels = {name: campaign.path.name if name == "." else name for name in summaries}
+    runs = {labels[name]: summary for name, summary in summaries.items()}
+    stored = [
+        StoredRun(row(collect.columns(labels[name], run), name), run, campaign.folder(name))
+        for name, run in summaries.items()
+        if run.get("last_energy_per_site") is not None or run["results"]
+    ]
+    return Source(campaign.path, collect.finished(runs), collect.unfinished(runs), stored)
 
 
 def _hdf5(path: Path) -> Source:
+    if export.is_an_export(path):
+        return _from_columns(path, *export.table(path))
     try:
         tree = files.read(path)
     except DamagedFileError as error:
         raise InputError(f"{error}, or hpcnqs did not write it") from None
     if "table" not in tree:  # a result or a checkpoint
         return _runs(Campaign(path), {".": summarise(Folder(path))[0]})
-    columns = {name: values.tolist() for name, values in tree["table"].items()}
+    return _from_columns(path, tree["table"], tree["missing"])
+
+
+def _from_columns(path: Path, arrays: Mapping[str, np.ndarray], missing: Any) -> Source:
+    columns = {name: values.tolist() for name, values in arrays.items()}
     cells = {
         f"row {n}": {
             name: value.decode() if isinstance(value, bytes) else value
@@ -92,4 +114,4 @@ def _hdf5(path: Path) -> Source:
         }
         for n, values in enumerate(zip(*columns.values(), strict=True), 1)
     }
-    return Source(path, cells, dict(tree["missing"]))
+    return Source(path, cells, dict(missing))

@@ -9,13 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from hpcnqs.errors import InputError
-from hpcnqs.reports.rows import COUNTS, COUPLINGS, ERRORS, METHOD, RESULTS, is_users_key
+from hpcnqs.reports.gap_columns import GROUND_RUN
+from hpcnqs.reports.rows import COUNTS, COUPLINGS, ERRORS, METHOD, RESULTS, SPINS, is_users_key
 from hpcnqs.store import files
 
 Line = tuple[int, dict[str, Any]]  # its number in the file, and its cells by column
 
-_REAL = (*COUPLINGS, *RESULTS, *ERRORS)
-_KNOWN = (*_REAL, *COUNTS, "model.name", "sector.momentum", "path", "seed", "trusted", "warnings")
+_REAL = {*COUPLINGS, *RESULTS, *ERRORS}
+_NUMBERS = {*_REAL, *COUNTS, *SPINS}
+_KNOWN = {
+    *_NUMBERS,
+    *(f"model.{key}" for key in ("name", "lattice", "boundary", "extent", "periods")),
+    *("sector.momentum", "path", "seed", "trusted", "warnings"),
+}
 _SPELLING = {name.lower(): name for name in _KNOWN} | {
     name.partition(".")[2].lower(): name for name in _KNOWN if "." in name and name != "model.name"
 }
@@ -153,23 +159,23 @@ def _users_cell(name: str, text: str, mark: str) -> Any:
 
 def _cell(line: int, name: str, text: str, mark: str) -> Any:
     word = text.lower()
-    if word in _EMPTY and name != "path":
+    if not text or (word in _EMPTY and name not in ("path", GROUND_RUN)):
         return None
-    if name in ("path", "warnings"):
+    if name in ("path", GROUND_RUN, "warnings"):
         return text
     if name in ("trusted", "ansatz.bias"):
         word = word.removesuffix(".0")
         if word not in _TRUE | _FALSE:
             raise InputError(f"line {line}: {name} must be true or false, not {text!r}")
         return word in _TRUE
-    if name.startswith("sector.") and name != "sector.sz":
+    if name.startswith("sector.") and name not in _NUMBERS:
         return re.sub(r"^(-?1)[.,]0+$", r"\1", word)  # pandas saves the character 1 as 1.0
     number = _number(text, mark, whole=name not in _REAL)
-    if number is None and name in COUNTS and re.search(r",0{1,2}$", text):
+    if number is None and name in (*COUNTS, *SPINS) and re.search(r",[05]0?$", text):
         number = _number(text, ",", whole=False)  # as in 10,0 where no other cell shows the mark
     if number is not None:
         return int(number) if number.is_integer() and name not in _REAL else number
-    if name in (*_REAL, *COUNTS):
+    if name in _NUMBERS:
         raise InputError(f"line {line}: {name} must be a number, not {text!r}")
     return re.sub(r"[ _]+", "-", word) if name == "model.name" else word
 

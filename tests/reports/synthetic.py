@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from hpcnqs.reports.fits import analyse
-from hpcnqs.reports.rows import row
+from hpcnqs.reports.rows import along_the_sweep, row
 from hpcnqs.reports.spreadsheet import as_csv
 
 ETA, GAP, J_NEEL, J_PLAQUETTE = 0.3, 0.05, 0.812, 0.783
@@ -59,7 +59,7 @@ def table(seed=0, sizes=SIZES, couplings=COUPLINGS, depths=DEPTHS, noise=1.0):
 
 
 def analysed(lines):
-    return analyse([row(cells, f"row {n}") for n, cells in enumerate(lines, 1)])
+    return analyse(along_the_sweep([row(c, f"row {n}") for n, c in enumerate(lines, 1)]))
 
 
 def fits(lines):

@@ -18,7 +18,7 @@ from hpcnqs.reports.figures import (
 )
 from hpcnqs.reports.figures.canvas import STYLE, Missing, Plot, Study
 from hpcnqs.reports.fits import Analysis
-from hpcnqs.reports.rows import Physics, describe
+from hpcnqs.reports.physics import Physics, describe
 from hpcnqs.reports.source import StoredRun
 
 MAX_MODELS = 3

@@ -14,7 +14,8 @@ from matplotlib.figure import Figure
 
 from hpcnqs.reports.fits.fit import DataPoint, Fit
 from hpcnqs.reports.fits.states import PooledState
-from hpcnqs.reports.rows import Physics, Value, describe
+from hpcnqs.reports.physics import Physics, describe
+from hpcnqs.reports.rows import Value
 from hpcnqs.reports.source import StoredRun
 
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import LABELS, MAX_SERIES, Missing, Plot, Study
 from hpcnqs.reports.fits.fit import Fit
 from hpcnqs.reports.fits.states import grouped
-from hpcnqs.reports.rows import Physics
+from hpcnqs.reports.physics import Physics
 
 _OPEN = "An open marker at zero is the limit."
 

@@ -4,13 +4,15 @@ from hpcnqs.reports import published
 from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import LABELS, Missing, Plot, Study
 from hpcnqs.reports.fits.states import grouped, surest
-from hpcnqs.reports.rows import Physics
+from hpcnqs.reports.physics import Physics
 
 _END = 1 + 0.5**0.5  # the length of Γ-X-M-Γ, in units of 2π/a
 
 
 def along_path(physics: Physics) -> list[float]:
     """Where a momentum, or its image under the point group, lies on Γ-X-M-Γ."""
+    if physics.momentum is None:
+        return []
     small, large = sorted(float(min(k, 1 - k)) for k in physics.momentum)
     if small == 0:
         return [large] if large else [0, _END]

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hpcnqs.reports.fits.fit import DataPoint, Fit
-from hpcnqs.reports.rows import Physics, Value
+from hpcnqs.reports.physics import Physics
+from hpcnqs.reports.rows import Value
 
 ORDER_PARAMETERS = ("m2", "m_p")
 

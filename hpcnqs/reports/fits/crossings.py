@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.polynomial import polynomial as poly
-from scipy.special import chdtrc
 
 from hpcnqs.reports.fits import least_squares
 from hpcnqs.reports.fits.fit import DataPoint, Fit, arrays, with_errors
-from hpcnqs.reports.fits.least_squares import NoFit, sigmas, spread
+from hpcnqs.reports.fits.least_squares import NoFit, chance, sigmas, spread
 from hpcnqs.reports.fits.states import PooledState, grouped, surest
-from hpcnqs.reports.rows import Physics, Value
+from hpcnqs.reports.physics import Physics
+from hpcnqs.reports.rows import Value
 
 RATIOS = ("r_neel", "r_plaquette")
 _CLEAR = 2.0  # error bars by which the curves must part on both sides of a crossing
@@ -96,7 +96,7 @@ class _Curve:
                 min(degree, stop - start),
                 self.y[part] + self.noise[:, part],
             )
-            fits = solution.chi2 is not None and chdtrc(solution.dof, solution.chi2) > _ACCEPTABLE
+            fits = solution.chi2 is not None and chance(solution.dof, solution.chi2) > _ACCEPTABLE
             if fits or not solution.dof or (start, stop) == (first, last):
                 return solution, list(self.points[part])
             if stop == last or (start < first and centre - self.x[start] > self.x[stop] - centre):

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 
-from hpcnqs.reports.fits.least_squares import NoFit
-from hpcnqs.reports.rows import Physics, Row, Value
+from hpcnqs.reports.fits.least_squares import NoFit, chance
+from hpcnqs.reports.physics import Physics
+from hpcnqs.reports.rows import Row, Value
 
 _POOR = 1e-3  # the chance of so large a χ²
 
@@ -60,7 +60,7 @@ class Fit:
 
     @property
     def is_poor(self) -> bool:
-        return bool(self.chi2 and self.dof and chdtrc(self.dof, self.chi2) < _POOR)
+        return bool(self.chi2 and self.dof and chance(self.dof, self.chi2) < _POOR)
 
     @property
     def uses_limits(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
+import scipy  # its parts load on first use, which spares `collect` a third of a second
 
 DRAWS = 4000
 _SEED = 20231128
@@ -38,6 +38,11 @@ def spread(draws: np.ndarray) -> float:
     """Half the width of the central 68 %, which a non-linear fit's long tail does not upset."""
     low, high = np.percentile(draws, _ONE_SIGMA)
     return float(high - low) / 2
+
+
+def chance(dof: int, chi2: float) -> float:
+    """That noise alone gives so large a χ²."""
+    return float(scipy.special.chdtrc(dof, chi2))
 
 
 def sigmas(errors: Sequence[float | None]) -> np.ndarray | None:

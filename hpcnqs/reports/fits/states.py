@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy.special import chdtrc
 
-from hpcnqs.reports.fits.least_squares import sigmas
-from hpcnqs.reports.rows import COUPLINGS, Physics, Row, Value
+from hpcnqs.reports.fits.least_squares import chance, sigmas
+from hpcnqs.reports.physics import SHAPES, Physics
+from hpcnqs.reports.rows import FURTHER_LEVELS, OF_A_LEVEL, Row, Value
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
-_NEEDED = ("model.L", *COUPLINGS)  # by every row of a model, if any has them
+_NEEDED = ("model.J", "model.J2", "model.L", "model.h")  # by every row of a model, if any has them
 _CLEAR = 5.0  # error bars
 
 
@@ -26,10 +26,21 @@ class PooledState:
     values: dict[str, Value]
     rows: tuple[Row, ...]
     notes: tuple[str, ...] = ()  # for every fit that it enters
+    seeks_limits: bool = False
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], values: dict[str, Value], *notes: str) -> "PooledState":
+        return cls(
+            rows[0].physics, rows[0].L, values, tuple(rows), notes, "energy_lanczos" in values
+        )
 
     @property
     def layers(self) -> int | None:
         return self.rows[0].layers
+
+    @property
+    def sites(self) -> int | None:
+        return self.rows[0].sites
 
     @property
     def shape(self) -> tuple[Any, ...]:
@@ -50,8 +61,20 @@ class PooledState:
 
     def quoted(self, quantity: str) -> Value | None:
         """The limit. The trained state's value stands in only where none has been sought."""
-        is_sought = "energy_lanczos" in self.values
-        return self.limit(quantity) or (None if is_sought else self.values.get(quantity))
+        return self.limit(quantity) or (None if self.seeks_limits else self.values.get(quantity))
+
+    def further_levels(self) -> list["PooledState"]:
+        """Each as a state of its own, with `sector.level` among its settings."""
+        found = []
+        for n in FURTHER_LEVELS:
+            if f"energy_{n}" not in self.values and f"energy_{n}_limit" not in self.values:
+                break
+            names = {f"{q}_{n}{end}": q + end for q in OF_A_LEVEL for end in ("", "_limit")}
+            values = {new: self.values[old] for old, new in names.items() if old in self.values}
+            found.append(
+                replace(self, physics=self.physics.adding("sector.level", n), values=values)
+            )
+        return found
 
     def rank(self) -> tuple[float, float, str]:
         """The variational principle puts the lowest energy first; failing that, the most steps."""
@@ -88,7 +111,7 @@ def states(rows: Sequence[Row]) -> tuple[list[PooledState], list[tuple[str, str]
         notes = []
         if _disagree(seeds):
             notes.append(f"{names} are averaged as seeds, and differ by more than noise")
-        found.append(PooledState(seeds[0].physics, seeds[0].L, values, tuple(seeds), tuple(notes)))
+        found.append(PooledState.of(seeds, values, *notes))
     found.sort(key=lambda s: (s.physics.sort_key(), s.L or 0, s.layers or 0, s.rank()))
     return found, left_out
 
@@ -104,7 +127,7 @@ def _usable(rows: Sequence[Row]) -> tuple[list[Row], list[tuple[str, str]]]:
             hamiltonians[_system(row)].add(row.fingerprint)
     usable, left_out = [], []
     for row in rows:
-        blank = sorted(given[row.physics["model.name"]] - row.physics.where(row.L).keys())
+        blank = sorted(key for key in given[row.physics["model.name"]] if _lacks(row, key))
         if row.doubt:
             left_out.append((row.name, row.doubt))
         elif blank:
@@ -117,6 +140,13 @@ def _usable(rows: Sequence[Row]) -> tuple[list[Row], list[tuple[str, str]]]:
         else:
             usable.append(row)
     return usable, left_out
+
+
+def _lacks(row: Row, key: str) -> bool:
+    settings = row.physics.where(row.L)
+    if key == "model.L":
+        return not (key, *SHAPES) & settings.keys()
+    return key not in settings if key == row.physics.own_axis else row.physics[key] is None
 
 
 def _system(row: Row) -> tuple[Physics, int | None]:
@@ -157,7 +187,7 @@ def _mean(values: Sequence[Value]) -> tuple[Value, float]:
         return Value(float(y.mean()), error), float(np.allclose(y, y[0], rtol=1e-9))
     chi2 = np.sum(((y - np.average(y, weights=sigma**-2)) / sigma) ** 2)
     error = max(float(np.linalg.norm(sigma)) / n, scatter)
-    return Value(float(y.mean()), error), float(chdtrc(n - 1, chi2))
+    return Value(float(y.mean()), error), chance(n - 1, chi2)
 
 
 def deepest(candidates: Iterable[PooledState]) -> PooledState:
