@@ -7,7 +7,7 @@ from hpcnqs.errors import HpcnqsError, InputError, RunError, Stopped
 
 if TYPE_CHECKING:
     from hpcnqs.ansatz import Ansatz
-    from hpcnqs.api import Run, exact, load, measure, run, start
+    from hpcnqs.api import Run, exact, fidelity, load, measure, run, start
     from hpcnqs.lattices import Lattice, Square
     from hpcnqs.models import Model, NetKetModel, Term, exchange, pauli
     from hpcnqs.observables import Observable
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hpcnqs.reports.report import export, fits, report, table
 
 _HOMES = {
-    "api": ("Run", "exact", "load", "measure", "run", "start"),
+    "api": ("Run", "exact", "fidelity", "load", "measure", "run", "start"),
     "reports.report": ("export", "fits", "report", "table"),
     "lattices": ("Lattice", "Square"),
     "models": ("Model", "NetKetModel", "Term", "exchange", "pauli"),
@@ -41,6 +41,7 @@ __all__ = [
     "exact",
     "exchange",
     "export",
+    "fidelity",
     "fits",
     "load",
     "measure",

@@ -1,27 +1,34 @@
 """The Python interface (docs/python.md)."""
 
+import functools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from hpcnqs.calculation import checks, compare
+from hpcnqs.calculation.assemble import assemble
 from hpcnqs.config.read import Source, read
 from hpcnqs.config.table import word
 from hpcnqs.config.user_code import UserCode
-from hpcnqs.errors import InputError, Stopped
+from hpcnqs.errors import InputError, RunError, Stopped, say
 from hpcnqs.parallel import comm
 from hpcnqs.runner import progress
 from hpcnqs.runner.stop import Stop
 from hpcnqs.runner.watcher import Watcher
 from hpcnqs.solver import exact as diagonalising
 from hpcnqs.solver import run as solver
-from hpcnqs.solver.loaded import Run
+from hpcnqs.solver.loaded import FIDELITY_SAMPLES, Run
+from hpcnqs.store.campaign import Campaign
 from hpcnqs.store.digest import describe
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.records import Record
 from hpcnqs.store.summary import summarise
 from hpcnqs.sweeps import points
+
+if TYPE_CHECKING:
+    from hpcnqs.solver.fidelity import State
 
 Overrides = Sequence[str] | Mapping[str, Any]
 Location = str | os.PathLike[str]
@@ -90,6 +97,56 @@ def load(
     return Run(
         Path(run), summary, record, _with_passed(read(config or {}).code, hamiltonian, module)
     )
+
+
+def fidelity(
+    sweep: Location,
+    samples: int = FIDELITY_SAMPLES,
+    *,
+    exact: bool = False,
+    points: Sequence[str] | None = None,
+    config: Source | None = None,
+    quiet: bool = False,
+) -> list[dict[str, Any]]:
+    """|⟨ψ_a|ψ_b⟩| of the finished runs at neighbouring couplings, stored in the sweep's folder.
+
+    What is stored of the same states, from as many samples, is not computed again.
+    """
+    from hpcnqs.reports import fidelities
+
+    campaign, code = Campaign(sweep), read(config or {}).code
+    compiled: dict[Any, Any] = {}
+
+    @functools.lru_cache(maxsize=2)  # a run is in two pairs, one after the other
+    def state(name: str) -> "State":
+        return _finished(campaign.folder(name), code, exact).sampled_state(samples, compiled)
+
+    def measured(pair: fidelities.Neighbours) -> dict[str, Any]:
+        stored, found = pair.stored or {}, dict[str, Any]()
+        if stored.get("samples", 0) >= samples and (not exact or "exact" in stored):
+            return pair.as_dict()
+        a, b = state(pair.first.name), state(pair.second.name)
+        from hpcnqs.solver import fidelity as overlaps
+
+        if not quiet:
+            say(f"fidelity of {pair.first.name} and {pair.second.name}")
+        if exact:
+            found["exact"] = overlaps.exact(a, b)
+        if stored.get("samples", 0) < samples:
+            found |= {"fidelity": overlaps.fidelity(a, b), "samples": samples}
+        return fidelities.store(campaign, pair, found).as_dict()
+
+    return comm.world().on_root(
+        lambda: list(map(measured, fidelities.of_a_sweep(campaign, points)))
+    )
+
+
+def _finished(folder: Folder, code: UserCode, is_diagonalised: bool) -> Run:
+    if (record := folder.last_result()) is None:
+        raise RunError(f"{folder.path} has no whole result")
+    if is_diagonalised:
+        checks.enumerable(assemble(compare.current(record.config, code), code), "--exact")
+    return Run(folder.path, describe(record), record, code)
 
 
 def exact(

@@ -11,7 +11,7 @@ import numpy as np
 
 from hpcnqs.calculation import planning
 from hpcnqs.calculation.compare import flatten
-from hpcnqs.errors import RunError
+from hpcnqs.errors import InputError, RunError, choices
 from hpcnqs.reports import output
 from hpcnqs.reports.gap_columns import GROUND_RUN, gap_columns
 from hpcnqs.reports.rows import Row, along_the_sweep, row
@@ -28,7 +28,7 @@ _FACTS = ("sites", "parameters", "steps", "prior", "trusted", "characters", "war
 def collect(campaign: Campaign, csv_file: Path | None) -> dict[str, Any]:
     """Write `results.h5`, and return what it holds and lacks. Runs may be writing meanwhile."""
     runs = summaries(campaign)
-    rows, missing = list(finished(runs).values()), unfinished(runs)
+    rows, missing = list(tabulated(runs).values()), unfinished(runs)
     table, by_column = campaign.path / "results.h5", transposed(rows)
     arrays = {name: as_array(values) for name, values in by_column.items()}
     with output.together() as stage:
@@ -78,13 +78,20 @@ def unfinished(runs: Summaries) -> dict[str, str]:
     return {name: why(run) for name, run in runs.items() if not run["results"]}
 
 
-def finished(runs: Summaries) -> dict[str, dict[str, Any]]:
-    """The table's rows by name, with their gaps, in order of their settings' values."""
+def picked(runs: Summaries, points: Sequence[str] | None) -> Summaries:
+    for name in points or ():
+        if name not in runs:
+            raise InputError(f"the sweep has no point {name!r}; {choices(name, list(runs)[:20])}")
+    return runs if points is None else {name: runs[name] for name in points}
+
+
+def tabulated(runs: Summaries) -> dict[Row, dict[str, Any]]:
+    """The cells of each finished run, with its gaps, in order of the settings' values."""
     cells = {name: columns(name, run) for name, run in runs.items() if run["results"]}
     rows = along_the_sweep([row(each, name) for name, each in cells.items()])
     rows.sort(key=Row.sort_key)
     pairs = zip(rows, gap_columns(rows), strict=True)
-    return {each.name: cells[each.name] | gaps for each, gaps in pairs}
+    return {each: cells[each.name] | gaps for each, gaps in pairs}
 
 
 def transposed(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from hpcnqs.errors import InputError, choices
+from hpcnqs.errors import InputError
 from hpcnqs.reports import collect, output
+from hpcnqs.reports.fidelities import Neighbours, neighbours
 from hpcnqs.reports.histories import histories
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
@@ -48,9 +49,10 @@ def export(campaign: Campaign, file: Path, points: Sequence[str] | None) -> dict
         if files.is_file(file) and not is_an_export(file):
             raise InputError(f"{file} is not an export; move it, or choose another name")
     every = collect.summaries(campaign)
-    runs = picked(every, points)
+    runs = collect.picked(every, points)
     # A picked run keeps its gap where its ground state is not picked.
-    rows = {name: cells for name, cells in collect.finished(every).items() if name in runs}
+    tabulated = {row: cells for row, cells in collect.tabulated(every).items() if row.name in runs}
+    rows = {row.name: cells for row, cells in tabulated.items()}
     if not rows:
         raise InputError(f"no run to export has finished in {campaign.path}")
     summaries, table = [runs[name] for name in rows], collect.transposed(list(rows.values()))
@@ -61,6 +63,7 @@ def export(campaign: Campaign, file: Path, points: Sequence[str] | None) -> dict
         *_correlations(summaries),
         *((f"history_{key}", Variable(("run", "step"), each)) for key, each in histories(results)),
     ]
+    others += _fidelities(neighbours(campaign, tabulated, runs))
     for name, variable in others:  # a user's observable may have any name
         variables[f"{name}_" if name in variables else name] = variable
     short = _short_names(variables)
@@ -74,13 +77,6 @@ def export(campaign: Campaign, file: Path, points: Sequence[str] | None) -> dict
     with output.together() as stage:
         files.replace(stage(file), _netcdf(variables | short, list(rows), attributes))
     return {"table": str(file)} | collect.overview(runs)
-
-
-def picked(runs: Mapping[str, Any], points: Sequence[str] | None) -> Mapping[str, Any]:
-    for name in points or ():
-        if name not in runs:
-            raise InputError(f"the sweep has no point {name!r}; {choices(name, list(runs)[:20])}")
-    return runs if points is None else {name: runs[name] for name in points}
 
 
 def _by_run(values: Sequence[Any]) -> Variable:
@@ -121,6 +117,20 @@ def _correlations(summaries: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str,
         if len(axes) != len(shape):
             axes = tuple(f"{name}_axis_{n}" for n in range(len(shape)))
         yield label, Variable(("run", *axes), padded)
+
+
+def _fidelities(pairs: Sequence[Neighbours]) -> Iterator[tuple[str, Variable]]:
+    """Those that have been measured on the runs' present states."""
+    if values := {n: value for n, pair in enumerate(pairs) if (value := pair.value())}:
+        means, errors = np.transpose(list(values.values()))
+        names = [[pairs[n].first.name, pairs[n].second.name] for n in values]
+        yield "fidelity", Variable(("pair",), means)
+        yield "fidelity_error", Variable(("pair",), errors)
+        yield "fidelity_runs", Variable(("pair", "end"), np.array(names, h5py.string_dtype()))
+        yield (
+            "fidelity_at",
+            Variable(("pair", "end"), np.array([pairs[n].couplings for n in values])),
+        )
 
 
 def _netcdf(

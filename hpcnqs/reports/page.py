@@ -22,6 +22,8 @@ KINDS = {
     "boundary": "Coupling at which an order parameter vanishes",
     "crossing-limit": "Crossings at infinite size",
     "crossing": "Crossings of two sizes",
+    "level-crossing-limit": "Level crossings at infinite size",
+    "level-crossing": "Level crossings",
     "size": "Infinite size",
     "critical": "Exponent η of the critical form",
     "gap": "Gap at infinite size",
@@ -36,6 +38,8 @@ _COLUMNS = {
     "m_p": "m_p",
     "r_neel": "R_Néel",
     "r_plaquette": "R_plaq",
+    "order_parameter": "S(k_peak)/N",
+    "correlation_ratio": "R",
     "total_spin_squared": "S²",
 }
 
@@ -94,7 +98,7 @@ def _image(png: bytes) -> dict[str, Any]:
     (width,) = struct.unpack(">I", png[16:20])
     return {
         "src": f"data:image/png;base64,{base64.b64encode(png).decode()}",
-        "width": width * 2 // 5,
+        "width": width * 96 // 300,  # its printed size
     }
 
 

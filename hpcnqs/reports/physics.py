@@ -13,9 +13,9 @@ from hpcnqs.config import registry
 from hpcnqs.config.table import validate
 from hpcnqs.errors import InputError
 from hpcnqs.models import Model
+from hpcnqs.spins.sector import ANY
 
 SHAPES = ("model.extent", "model.periods", "model.sites")  # of a cluster that is not L×L
-ANY = "any"  # the momentum of a run that has searched them all
 # What a table means by leaving a column out, as the older ones do.
 IMPLIED = {
     "model.name": registry.first_name("model"),
@@ -94,7 +94,7 @@ class Physics:
     @property
     def model(self) -> "Physics":
         """What a phase diagram holds fixed."""
-        return self.without("sector", "ansatz", self.axis, *SHAPES)
+        return self.without("sector", "ansatz", self.axis, *SHAPES, "model.proportions")
 
     @property
     def is_open(self) -> bool:

@@ -1,7 +1,8 @@
 """Exact and published values that a report sets beside the user's. No fit reads them."""
 
 from hpcnqs.models.model import EXACT, Reference
-from hpcnqs.reports.physics import ANY, Physics
+from hpcnqs.reports.physics import Physics
+from hpcnqs.spins.sector import ANY
 
 
 def references(physics: Physics, L: int | None) -> list[Reference]:

@@ -47,7 +47,7 @@ def report(source: Location, out: Location, *, umap: bool = True) -> dict[str, A
     from hpcnqs.reports.figures import drawings
     from hpcnqs.reports.page import page
 
-    drawn = list(drawings(analysis, data.stored, [] if umap else ["hidden-vectors"]))
+    drawn = list(drawings(analysis, data, [] if umap else ["hidden-vectors"]))
     for each in drawn:
         contents |= {f"figures/{each.name}.{kind}": image for kind, image in each.images.items()}
     _write(folder, contents | {"index.html": page(data, analysis, ground, drawn)})

@@ -13,9 +13,10 @@ from hpcnqs.config import registry
 from hpcnqs.config.user_code import is_import_path
 from hpcnqs.errors import InputError
 from hpcnqs.models import Model
-from hpcnqs.reports.physics import ANY, IMPLIED, SHAPES, Physics, by_value, swept_axes
+from hpcnqs.reports.physics import IMPLIED, SHAPES, Physics, by_value, swept_axes
+from hpcnqs.spins.sector import ANY, MOST_LEVELS
 
-FURTHER_LEVELS = range(1, 64)
+FURTHER_LEVELS = range(1, MOST_LEVELS)
 OF_A_LEVEL = ("energy", "gap", "variance", "total_spin_squared")  # as in `energy_1_limit`
 _WITH_A_LIMIT = (
     *("energy_per_site", "energy", "gap", "m2", "m_p", "r_neel", "r_plaquette"),

@@ -11,6 +11,7 @@ import numpy as np
 
 from hpcnqs.errors import DamagedFileError, InputError
 from hpcnqs.reports import collect, export, spreadsheet
+from hpcnqs.reports.fidelities import Neighbours, neighbours
 from hpcnqs.reports.gap_columns import GROUND_RUN
 from hpcnqs.reports.rows import Row, along_the_sweep, row
 from hpcnqs.store import files
@@ -43,6 +44,7 @@ class Source:
     stored: list[StoredRun] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)  # columns of a user's table
     rows: list[Row] = field(init=False)
+    neighbours: list[Neighbours] = field(init=False, default_factory=list)
 
     def __post_init__(self) -> None:
         names = {cells.get("path") for cells in self.cells.values()}
@@ -90,7 +92,10 @@ def _runs(campaign: Campaign, summaries: dict[str, dict[str, Any]]) -> Source:
         for name, run in summaries.items()
         if run.get("last_energy_per_site") is not None or run["results"]
     ]
-    return Source(campaign.path, collect.finished(runs), collect.unfinished(runs), stored)
+    cells = {each.name: its for each, its in collect.tabulated(runs).items()}
+    source = Source(campaign.path, cells, collect.unfinished(runs), stored)
+    source.neighbours = neighbours(campaign, source.rows, runs)
+    return source
 
 
 def _hdf5(path: Path) -> Source:

@@ -16,7 +16,10 @@ from hpcnqs.parallel.comm import Comm
 from hpcnqs.store.records import Bins, Record
 
 if TYPE_CHECKING:
+    from hpcnqs.solver.fidelity import State
     from hpcnqs.solver.problem import Problem
+
+FIDELITY_SAMPLES = 4096
 
 
 class Run:
@@ -67,6 +70,22 @@ class Run:
         wave_function = self._problem.wave_function(self._record.state)
         prepared = self._problem.prepared(self._record.state)
         return np.asarray(jax.jit(wave_function.__call__)(prepared, self._spins(spins)).log_psi)
+
+    def fidelity(self, other: "Run", samples: int = FIDELITY_SAMPLES) -> dict[str, Any]:
+        """The `mean` and `error` of |⟨ψ|ψ_other⟩|, from so many samples of each state."""
+        from hpcnqs.solver.fidelity import fidelity
+
+        compiled: dict[Any, Any] = {}
+        return fidelity(*(run.sampled_state(samples, compiled) for run in (self, other)))
+
+    def sampled_state(self, samples: int, compiled: dict[Any, Any]) -> "State":
+        from hpcnqs.solver.fidelity import State
+
+        if samples < 1:
+            raise InputError(f"samples: must be at least 1, not {samples}")
+        if not (self.results or self.summary.get("measured")):
+            raise InputError(f"{self.path} has not finished training")
+        return State(self._problem, self._record, samples, compiled)
 
     def fourier(self, top: int = 10) -> dict[str, Any]:
         """What `hpcnqs fourier --json` prints."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+import hpcnqs
 from hpcnqs.store.folder import Folder
 from tests import support
 
@@ -41,3 +42,13 @@ def energies(*levels, bias=0.01):
         name = f"energy_{n}" if n else "energy"
         results |= {name: (level + bias, 3e-4), f"{name}_limit": (level, 4e-4)}
     return results
+
+
+def exactly(folder, model, sector=None, observables=()):
+    """With what exact diagonalisation gives."""
+    config = {"model": model, "sector": sector or {}, "measure": {"observables": observables}}
+    found = hpcnqs.exact(config)
+    results = {name: (each["mean"], each["error"]) for name, each in found["results"].items()}
+    model, sector = found["config"]["model"], found["config"]["sector"]
+    run(folder, model, results, sector, found["correlations"], sites=found["sites"])
+    return found

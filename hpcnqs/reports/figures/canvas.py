@@ -10,12 +10,16 @@ from typing import Any, TypeVar
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
+from hpcnqs.reports import published
+from hpcnqs.reports.fidelities import Neighbours
+from hpcnqs.reports.figures.sheet import Sheet, plain, record
 from hpcnqs.reports.fits.fit import DataPoint, Fit
+from hpcnqs.reports.fits.magnetisation import Magnetisation
 from hpcnqs.reports.fits.states import PooledState
-from hpcnqs.reports.physics import Physics, describe
-from hpcnqs.reports.rows import Value
+from hpcnqs.reports.physics import IMPLIED, Physics, describe
+from hpcnqs.reports.rows import COUPLINGS, Value
 from hpcnqs.reports.source import StoredRun
 
 T = TypeVar("T")
@@ -46,10 +50,13 @@ LABELS = {
     "energy_per_site": "$E/N$",
     "m2": "$m^2$",
     "m_p": "$m_p$",
+    "order_parameter": r"$S(\mathbf{k}_\mathrm{peak})/N$",
+    "correlation_ratio": "correlation ratio",
     "gap": r"$\Delta$",
     "r_neel": r"$R_\mathrm{N\acute{e}el}$",
     "r_plaquette": r"$R_\mathrm{plaq}$",
 }
+_COUPLINGS = {"J2": "$J_2$", "J3": "$J_3$", "j_b": "$J_b$", "J": "$J$", "h": "$h$"}
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^v<>"
@@ -66,9 +73,12 @@ class Study:
 
     model: Physics
     states: list[PooledState]
+    levels: list[PooledState]
     gaps: list[PooledState]
+    magnetisations: list[Magnetisation]
     fits: list[Fit]
     stored: list[StoredRun]
+    neighbours: list[Neighbours]
 
     def find(self, kind: str, *quantities: str) -> list[Fit]:
         return [fit for fit in self.fits if fit.kind == kind and fit.quantity in quantities]
@@ -76,12 +86,23 @@ class Study:
     def name(self, physics: Physics, L: int | None = None) -> str:
         """What tells a system from the others of this model, safe to draw."""
         own = self.model.where()
-        text = describe({k: v for k, v in physics.where(L).items() if k not in own})
-        return text.replace("$", r"\$")[:60]
+        return safe(describe({k: v for k, v in physics.where(L).items() if k not in own}))
 
     @property
     def axis_label(self) -> str:
-        return self.model.model_class.axis_label
+        key = self.model.swept.removeprefix("model.")
+        return _COUPLINGS.get(key, safe(key)) or self.model.model_class.axis_label
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is the model that its class's published values and drawing are of."""
+        changed = self.model.where().keys() & {*IMPLIED, *COUPLINGS} - {"model.name", "model.J"}
+        return not (changed or self.model.swept)
+
+    def orders(self, *of_the_square: str, of_any_lattice: str) -> tuple[str, ...]:
+        """The quantities that tell its order."""
+        is_square = any(q in state.values for state in self.states for q in of_the_square)
+        return of_the_square if is_square else (of_any_lattice,)
 
     def runs(self) -> list[StoredRun]:
         if not self.stored:
@@ -91,11 +112,11 @@ class Study:
 
 @dataclass(frozen=True)
 class Plot:
-    figure: Figure
+    figure: Sheet
     caption: str
 
     def rendered(self) -> dict[str, bytes]:
-        images = {}
+        images = {"csv": self.figure.csv()}
         for kind, metadata in (("png", {}), ("pdf", {"CreationDate": None})):
             buffer = io.BytesIO()
             self.figure.savefig(buffer, format=kind, metadata=metadata)
@@ -104,13 +125,27 @@ class Plot:
         return images
 
 
-def grid(rows: int, columns: int, height: float = 2.4, **shared: Any) -> tuple[Figure, np.ndarray]:
-    size = (COLUMN if columns == 1 else PAGE, rows * height + 0.2)
-    figure = Figure(size, layout="constrained")
+def safe(text: str, longest: int = 60) -> str:
+    """A user's text, which Matplotlib must not take for TeX."""
+    return text[:longest].replace("$", r"\$")
+
+
+def wrapped(title: str, width: int = 36) -> str:
+    """Broken after commas, so that it fits a third of a page."""
+    lines = [""]
+    for part in re.split(r"(?<=,) (?=[^ ]+ = )", title):
+        if lines[-1] and len(plain(lines[-1] + part)) >= width:
+            lines.append("")
+        lines[-1] += f" {part}"
+    return "\n".join(map(str.strip, lines))
+
+
+def grid(rows: int, columns: int, height: float = 2.4, **shared: Any) -> tuple[Sheet, np.ndarray]:
+    figure = Sheet(COLUMN if columns == 1 else PAGE, rows * height + 0.2)
     return figure, figure.subplots(rows, columns, squeeze=False, **shared)
 
 
-def panels(count: int, height: float = 2.2) -> tuple[Figure, list[Axes]]:
+def panels(count: int, height: float = 2.2) -> tuple[Sheet, list[Axes]]:
     columns = 2 if count == 4 else min(count, 3)
     figure, axes = grid(math.ceil(count / columns), columns, height)
     for unused in axes.flat[count:]:
@@ -139,10 +174,23 @@ def selection(shown: int, available: int, things: str) -> str:
     return f" It shows {shown} of {available} {things}." if shown < available else ""
 
 
-def bars(ax: Axes, x: Sequence[float], values: Sequence[Value], **style: Any) -> None:
-    errors = [value.error or 0 for value in values]
+def bars(
+    ax: Axes, x: Sequence[float], values: Sequence[Value], series: str = "", **style: Any
+) -> None:
+    """`series` names it in the CSV file, if the legend's label does not."""
+    means, errors = [value.mean for value in values], [value.error for value in values]
     style.setdefault("linestyle", "none")
-    ax.errorbar(x, [value.mean for value in values], errors, elinewidth=0.8, zorder=3, **style)
+    ax.errorbar(x, means, [e or 0 for e in errors], elinewidth=0.8, zorder=3, **style)
+    record(ax, series or style.get("label") or "", x=x, y=means, y_error=errors)
+
+
+def line(ax: Axes, x: ArrayLike, y: ArrayLike, series: str = "", **style: Any) -> None:
+    ax.plot(x, y, **style)
+    record(ax, series or style["label"], x=x, y=y)
+
+
+def exact_rings(ax: Axes, x: ArrayLike, y: ArrayLike) -> None:
+    line(ax, x, y, label=published.EXACT, color="k", ls="none", marker="o", mfc="none", ms=8)
 
 
 def points(ax: Axes, data: Sequence[DataPoint], **style: Any) -> None:
@@ -152,19 +200,23 @@ def points(ax: Axes, data: Sequence[DataPoint], **style: Any) -> None:
 def curve(ax: Axes, fit: Fit, color: str, linestyle: str = "--") -> None:
     if fit.curve:
         x = np.linspace(1e-3 * fit.points[0].x, 1.04 * max(point.x for point in fit.points), 100)
-        ax.plot(x, fit.curve(x), color=color, linestyle=linestyle, linewidth=0.9)
+        series = f"fit {fit.form} at {describe(fit.where) or 'all'}"
+        line(ax, x, fit.curve(x), series, color=color, linestyle=linestyle, linewidth=0.9)
 
 
-def extrapolation(ax: Axes, fit: Fit, look: dict[str, Any], label: str | None = None) -> None:
+def extrapolation(
+    ax: Axes, fit: Fit, look: dict[str, Any], label: str | None = None, at_zero: str | None = None
+) -> None:
     """The data, the dashed fit, and its limit as an open marker at zero."""
     points(ax, fit.points, label=label, **look)
     curve(ax, fit, look["color"])
     if fit.value:
-        bars(ax, [0], [fit.value], markerfacecolor="white", **look)
+        hollow = look | {"markerfacecolor": "white", "marker": at_zero or look["marker"]}
+        bars(ax, [0], [fit.value], f"limit of {label or fit.quantity}", **hollow)
     ax.xaxis.set_major_locator(mpl.ticker.MaxNLocator(5))
 
 
-def legend(figure: Figure, axes: Iterable[Axes]) -> None:
+def legend(figure: Sheet, axes: Iterable[Axes]) -> None:
     """One for all panels, above them, where it covers no data."""
     entries = {
         label: handle
@@ -172,7 +224,7 @@ def legend(figure: Figure, axes: Iterable[Axes]) -> None:
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        widest = max(len(re.sub(r"\\\w+|[$_^{}]", "", label)) for label in entries)
+        widest = max(len(plain(label)) for label in entries)
         room = figure.get_figwidth() * 19 // (widest + 9)
         columns = int(min(max(room, 1), len(entries)))
         figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(entries) / columns))

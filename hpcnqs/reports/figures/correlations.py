@@ -7,6 +7,7 @@ from matplotlib.patches import Rectangle
 from hpcnqs.lattices.square import torus
 from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import COLOURS, Missing, Plot, Study
+from hpcnqs.reports.figures.sheet import amend, record, record_segments
 from hpcnqs.reports.figures.training import standing, title
 from hpcnqs.reports.fits.states import grouped
 from hpcnqs.reports.rows import Value
@@ -21,26 +22,23 @@ _FOURIER = {"spin": r"$S(\mathbf{k})$", "plaquette": r"$C(\mathbf{k})$"}
 
 def merit(run: StoredRun) -> tuple[bool, bool, int]:
     """Of runs to show: trusted, then ground states, then large."""
-    return not run.row.doubt, run.row.physics.is_ground, run.row.L or 0
+    return not run.row.doubt, run.row.physics.is_ground, run.row.sites or 0
 
 
 def _has_square_maps(run: StoredRun) -> bool:
-    maps = (_map(run, f"{kind}_correlation") for kind in _REAL)
+    maps = (stored_map(run, f"{kind}_correlation") for kind in _REAL)
     return any(each is not None and each.shape == (run.row.L,) * 2 for each in maps)
 
 
-def _chosen(study: Study) -> tuple[list[StoredRun], list[str], str]:
-    """The deepest run at up to three couplings, the kinds of correlation, and a remark."""
-    runs = [run for run in study.runs() if _has_square_maps(run)]
-    if not runs:
-        raise Missing("needs a finished run with the spin or the plaquette observable")
+def chosen(runs: list[StoredRun]) -> tuple[list[StoredRun], str]:
+    """The deepest run at up to three couplings, and a remark."""
     groups = grouped(runs, merit)
 
     def preference(group: tuple[bool, bool, int]) -> tuple[bool, bool, int, int]:
         """The size with most couplings shows most of the physics."""
-        is_trusted, is_ground, L = group
+        is_trusted, is_ground, sites = group
         couplings = len({run.row.physics for run in groups[group]})
-        return is_trusted, is_ground, min(couplings, 3), L
+        return is_trusted, is_ground, min(couplings, 3), sites
 
     best = max(groups, key=preference)
     families = grouped(groups[best], lambda run: run.row.physics)
@@ -49,14 +47,20 @@ def _chosen(study: Study) -> tuple[list[StoredRun], list[str], str]:
         for physics in sorted(families, key=lambda physics: physics.sort_key())
     ]
     shown = canvas.spaced(deepest, 3)
-    kinds = [
-        k for k in _REAL if any(f"{k}_correlation" in r.summary["correlations"] for r in shown)
-    ]
     remark = f" These runs are {standing(shown[0])}." if standing(shown[0]) else ""
-    return shown, kinds, remark + canvas.selection(len(shown), len(runs), "runs")
+    return shown, remark + canvas.selection(len(shown), len(runs), "runs")
 
 
-def _map(run: StoredRun, name: str, part: str = "mean") -> np.ndarray | None:
+def _chosen(study: Study) -> tuple[list[StoredRun], list[str], str]:
+    """With the kinds of correlation that they have."""
+    if not (runs := [run for run in study.runs() if _has_square_maps(run)]):
+        raise Missing("needs a finished L×L run with the spin or the plaquette observable")
+    shown, remark = chosen(runs)
+    measured = {name for run in shown for name in run.summary["correlations"]}
+    return shown, [kind for kind in _REAL if f"{kind}_correlation" in measured], remark
+
+
+def stored_map(run: StoredRun, name: str, part: str = "mean") -> np.ndarray | None:
     """Its limit, where the run has one."""
     maps = [run.summary["correlations"].get(name + ending) for ending in ("_limit", "")]
     found = next((each for each in maps if each and each["mean"] is not None), None)
@@ -72,12 +76,15 @@ def real_space(study: Study) -> Plot:
     figure, axes = canvas.panels(len(kinds), 2.4)
     for ax, kind in zip(axes, kinds, strict=True):
         for run, look in zip(runs, canvas.looks(range(3)).values(), strict=False):
-            mean, error = (_map(run, f"{kind}_correlation", part) for part in ("mean", "error"))
+            mean, error = (
+                stored_map(run, f"{kind}_correlation", part) for part in ("mean", "error")
+            )
             if mean is not None and error is not None:
                 values = [Value(mean[r], error[r]) for r in path]
                 canvas.bars(
                     ax, range(len(path)), values, label=title(study, run), linestyle="-", **look
                 )
+                amend(ax, rx=[r[0] for r in path], ry=[r[1] for r in path])
         corners = sorted({0, half - 1, 2 * half - 1, len(path) - 1})
         ax.set_xticks(corners, ["({}, {})".format(*path[n]) for n in corners])
         ax.set(xlabel=r"$\mathbf{r}$", ylabel=_REAL[kind])
@@ -91,7 +98,7 @@ def structure_factors(study: Study) -> Plot:
     figure, axes = canvas.grid(len(kinds), len(runs), 2.1 if len(runs) == 3 else 2.5)
     edge = 1 / (runs[0].row.L or 1)
     for row, kind in zip(axes, kinds, strict=True):
-        maps = [_map(run, f"{kind}_structure_factor") for run in runs]
+        maps = [stored_map(run, f"{kind}_structure_factor") for run in runs]
         for values in maps:
             if values is not None and kind == "plaquette":
                 values[0, 0] = np.nan  # nothing is subtracted from C(r), so k = 0 dwarfs the rest
@@ -102,10 +109,13 @@ def structure_factors(study: Study) -> Plot:
                 closed = np.pad(values, (0, 1), "wrap").T
                 extent = (-edge, 2 + edge) * 2
                 image = ax.imshow(closed, "magma", origin="lower", extent=extent, vmin=0, vmax=top)
+                x, y = 2 * np.pi * edge * np.indices(values.shape)
+                errors = stored_map(run, f"{kind}_structure_factor", "error")
+                record(ax, _FOURIER[kind], x=x, y=y, value=values, value_error=errors)
             for axis in (ax.xaxis, ax.yaxis):
                 axis.set_ticks([0, 1, 2], ["0", "π", "2π"])
             ax.set(xlabel="$k_x$", ylabel="$k_y$", title=title(study, run))
-            ax.label_outer()
+            ax.tick_params(direction="out", top=False, right=False)
         figure.colorbar(image, ax=list(row), label=_FOURIER[kind], shrink=0.85)
     return Plot(
         figure,
@@ -119,8 +129,8 @@ def the_lattice(study: Study) -> Plot:
     L = 6
     lattice = torus(L)
     families = study.model.model_class.drawn_bonds(lattice)
-    if not families:
-        raise Missing("is drawn for the built-in antiferromagnets")
+    if not (families and study.is_plain):
+        raise Missing("is drawn for the built-in antiferromagnets on the periodic square lattice")
     figure, (ax,) = canvas.panels(1, 3.1)
     sites = lattice.cells().T
     looks = [("0.25", "-"), (COLOURS[1], "--")]
@@ -131,6 +141,7 @@ def the_lattice(study: Study) -> Plot:
         arriving = np.stack([ends[:, 1] - step, ends[:, 1]], axis=1)
         lines = np.unique(np.concatenate([leaving, arriving]), axis=0)
         ax.add_collection(LineCollection([*lines], color=colour, linestyle=style, label=label))
+        record_segments(ax, label, lines)
     for x, y in sites[(sites % 2 == 0).all(axis=1)]:
         ax.add_patch(Rectangle((x, y), 1, 1, color=COLOURS[5], alpha=0.4, lw=0, label="patch"))
     ax.plot(*sites.T, "o", color="k")

@@ -13,7 +13,8 @@ from hpcnqs.config import registry
 from hpcnqs.lattices.links import Links
 from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import COLOURS, MAX_SERIES, Missing, Plot, Study
-from hpcnqs.reports.figures.training import record, standing
+from hpcnqs.reports.figures.sheet import record, record_segments
+from hpcnqs.reports.figures.training import last_record, standing
 from hpcnqs.reports.fits.states import grouped
 from hpcnqs.reports.source import StoredRun
 
@@ -66,7 +67,7 @@ def training_curves(study: Study) -> Plot:
 def _draw_curve(
     energy: Axes, error: Axes, run: StoredRun, ground: float | None, colour: str
 ) -> bool:
-    found = record(run)
+    found = last_record(run)
     if found is None:
         return False
     history = found.state.history["energy"]
@@ -76,11 +77,10 @@ def _draw_curve(
         floors[":"] = values.get("floor_outside_tree")
     width = _ansatz(run).line_width
     steps = np.arange(1, len(history) + 1)
-    energy.plot(steps, history, color=colour, lw=width, label=_label(run))
+    canvas.line(energy, steps, history, color=colour, lw=width, label=_label(run))
     if ground:
-        error.plot(
-            steps, np.maximum(abs(history / ground - 1), _SMALLEST_ERROR), color=colour, lw=width
-        )
+        relative = np.maximum(abs(history / ground - 1), _SMALLEST_ERROR)
+        canvas.line(error, steps, relative, _label(run), color=colour, lw=width)
     for style, floor in floors.items():
         if not (floor and ground):
             continue
@@ -88,6 +88,11 @@ def _draw_curve(
         if above > _SMALLEST_ERROR:
             energy.axhline(floor.mean, color=colour, linestyle=style, linewidth=0.7)
             error.axhline(above, color=colour, linestyle=style, linewidth=0.7)
+            record(
+                energy,
+                f"floor{' outside the tree' * (style == ':')} of {_label(run)}",
+                y=floor.mean,
+            )
     return True
 
 
@@ -121,7 +126,9 @@ def decision_tree(study: Study) -> Plot:
         ends = [draw(side, depth + 1) for side in (node.up, node.down)]
         x = float(np.mean(ends))
         for end, answer, colour in zip(ends, ("+1", "−1"), COLOURS, strict=False):
-            ax.plot([x, end], [-depth, -depth - 1], color=colour)
+            canvas.line(
+                ax, [x, end], [-depth, -depth - 1], f"σ{node.spin + 1} = {answer}", color=colour
+            )
             ax.text((x + end) / 2, -depth - 0.5, answer, color=colour, **box)
         ax.text(x, -depth, rf"$\sigma_{node.spin + 1}$", **box)
         return x
@@ -150,6 +157,7 @@ def spanning_tree(study: Study) -> Plot:
         (links.outside_tree("comb"), COLOURS[1], "free"),
     ]:
         ax.add_collection(LineCollection([*segments[chosen]], color=colour, lw=1.6, label=label))
+        record_segments(ax, label, segments[chosen])
     ax.plot(*starts[::2].T, "o", color="0.4")
     ax.set(xlim=(-0.3, L + 0.1), ylim=(-0.3, L + 0.1), aspect=1, xlabel="$x$", ylabel="$y$")
     ax.locator_params(integer=True)

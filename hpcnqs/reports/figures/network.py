@@ -4,12 +4,12 @@ import warnings
 from importlib.util import find_spec
 
 import numpy as np
-from matplotlib.figure import Figure
 
 from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import COLOURS, Missing, Plot, Study
 from hpcnqs.reports.figures.correlations import merit
-from hpcnqs.reports.figures.training import record, standing, title
+from hpcnqs.reports.figures.sheet import Sheet, record
+from hpcnqs.reports.figures.training import last_record, standing, title
 from hpcnqs.reports.source import StoredRun
 
 _MAX_VECTORS = 5000
@@ -22,7 +22,7 @@ def _best_run_with(
     """The best run that has stored `key`, and a sentence that names it."""
     finished = (run for run in runs if run.summary["results"])
     for run in sorted(finished, key=lambda r: (merit(r), r.row.layers or 0), reverse=True)[:5]:
-        found = record(run)
+        found = last_record(run)
         if found and found.outcome and key in found.outcome.representations:
             caveat = f", which is {standing(run)}" if standing(run) else ""
             remark = f" From {run.row.name}{caveat}."
@@ -37,7 +37,7 @@ def attention(study: Study) -> Plot:
     )
     maps = stored["attention"]
     layers, heads, width, _ = maps.shape
-    figure = Figure((canvas.PAGE, np.clip(4 * layers / heads + 0.8, 2.2, 8)), layout="constrained")
+    figure = Sheet(canvas.PAGE, np.clip(4 * layers / heads + 0.8, 2.2, 8))
     each, mean = figure.subplots(1, 2, width_ratios=(2.4, 1))
     # One image with gaps, since a hundred axes would take seconds.
     gap = max(width // 4, 1)
@@ -50,6 +50,9 @@ def attention(study: Study) -> Plot:
     each.set(xlabel="head", ylabel="layer", title=title(study, run), frame_on=False)
     each.set(xticks=range(1, heads + 1), yticks=range(1, layers + 1))
     each.tick_params(length=0)
+    layer, head, dx, dy = np.indices(maps.shape)
+    offset = {"offset_x": dx - width // 2, "offset_y": dy - width // 2}
+    record(each, "attention", x=head + 1, y=layer + 1, **offset, value=maps)
     figure.colorbar(image, ax=each, label=r"$\alpha$", shrink=0.6)
     offsets = (-(width // 2) - 0.5, width - width // 2 - 0.5) * 2
     image = mean.imshow(
@@ -81,9 +84,12 @@ def hidden_vectors(study: Study) -> Plot:
     for ax, plane in zip(axes, (before, after), strict=False):
         for sign, colour in ((1, COLOURS[0]), (-1, COLOURS[1])):
             some = plane[stored["marshall_sign"][rows] == sign]
-            ax.plot(
-                *some.T,
-                ".",
+            canvas.line(
+                ax,
+                some[:, 0],
+                some[:, 1],
+                marker=".",
+                linestyle="none",
                 ms=3,
                 mew=0,
                 color=colour,
@@ -91,6 +97,7 @@ def hidden_vectors(study: Study) -> Plot:
             )
     amplitude = stored["log_psi"][rows].real
     image = axes[2].scatter(after[:, 0], after[:, 1], 2.5, amplitude - amplitude.max(), lw=0)
+    record(axes[2], "log amplitude", x=after[:, 0], y=after[:, 1], value=image.get_array())
     figure.colorbar(image, ax=axes[2], label=r"$\log|\Psi/\Psi_\mathrm{max}|$")
     for ax, text in zip(axes, ("random weights", "trained", "trained"), strict=True):
         ax.set(title=text, xticks=[], yticks=[], xlabel="UMAP 1", ylabel="UMAP 2")

@@ -41,11 +41,16 @@ def energy_scaling(study: Study) -> Plot:
         canvas.extrapolation(ax, fit, {"color": canvas.COLOURS[0], "marker": "o"}, "this work")
         for point in fit.points:
             for source, energy in published.references(physics, point.rows[0].L):
-                marker = _reference_marker(source)
-                ax.plot(point.x, energy, marker, color="k", markersize=6, label=source, zorder=4)
-        ax.set(xlabel="$1/L^2$", ylabel="$E/N$", title=study.name(physics))
+                look = {"marker": _reference_marker(source), "color": "k", "linestyle": "none"}
+                canvas.line(ax, point.x, energy, label=source, markersize=6, zorder=4, **look)
+        ax.set(
+            xlabel="$1/L$" if physics.is_open else "$1/L^2$",
+            ylabel="$E/N$",
+            title=study.name(physics),
+        )
     canvas.legend(figure, axes)
-    return Plot(figure, f"The energy, with a straight line in 1/L². {_OPEN}{remark}")
+    form = "quadratic in 1/L" if study.model.is_open else "straight line in 1/L²"
+    return Plot(figure, f"The energy, with a {form}. {_OPEN}{remark}")
 
 
 def _reference_marker(source: str) -> str:
@@ -56,8 +61,8 @@ def _reference_marker(source: str) -> str:
 
 def order_scaling(study: Study) -> Plot:
     """Fig. 7a."""
-    fits = study.find("size", "m2", "m_p")
-    shown, remark = _families(fits, 5, "needs m2 or m_p of ground states at two sizes")
+    fits = study.find("size", *study.orders("m2", "m_p", of_any_lattice="order_parameter"))
+    shown, remark = _families(fits, 5, "needs an order parameter of ground states at two sizes")
     by_quantity = grouped((fit for fit in fits if fit.physics in shown), lambda fit: fit.quantity)
     figure, axes = canvas.panels(len(by_quantity), 2.6)
     looks = canvas.looks(shown)
@@ -72,7 +77,7 @@ def order_scaling(study: Study) -> Plot:
     canvas.legend(figure, axes)
     return Plot(
         figure,
-        f"Dashed curves are quadratic in 1/L; solid ones are A·L^−(1 + η). {_OPEN}{remark}",
+        f"Dashed curves are quadratic in 1/L; any solid ones are A·L^−(1 + η). {_OPEN}{remark}",
     )
 
 

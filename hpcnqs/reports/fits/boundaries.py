@@ -9,7 +9,7 @@ from hpcnqs.reports.fits.fit import DataPoint, Fit
 from hpcnqs.reports.physics import Physics
 from hpcnqs.reports.rows import Value
 
-ORDER_PARAMETERS = ("m2", "m_p")
+ORDER_PARAMETERS = ("m2", "m_p", "order_parameter")
 
 
 def extrapolated(fits: Sequence[Fit], quantity: str) -> dict[Physics, list[DataPoint]]:

@@ -14,7 +14,7 @@ from hpcnqs.reports.fits.states import PooledState, grouped, surest
 from hpcnqs.reports.physics import Physics
 from hpcnqs.reports.rows import Value
 
-RATIOS = ("r_neel", "r_plaquette")
+RATIOS = ("r_neel", "r_plaquette", "correlation_ratio")
 _CLEAR = 2.0  # error bars by which the curves must part on both sides of a crossing
 _DEGREE = 4  # a cubic leaves a bias on S-shaped curves that χ² does not show
 _ACCEPTABLE = 0.05  # the chance of a window's χ², below which the window narrows
@@ -29,20 +29,28 @@ class Crossing:
     draws: np.ndarray | None
 
 
-def curves(states: Sequence[PooledState], ratio: str) -> dict[Physics, Curves]:
-    """The surest run at each coupling, as in Fig. 7b."""
-    having = [state for state in states if state.L and state.physics.is_ground]
-    found: dict[Physics, Curves] = {}
-    for (physics, L), here in grouped(having, lambda s: (s.physics, s.L or 0)).items():
+def along_the_axis(
+    states: Sequence[PooledState], quantity: str
+) -> dict[tuple[Physics, int | None], list[DataPoint]]:
+    """The surest run at each coupling, in order of the coupling, for each cluster and sector."""
+    found: dict[tuple[Physics, int | None], list[DataPoint]] = {}
+    for (physics, L), here in grouped(states, lambda state: (state.physics, state.L)).items():
         coupling = physics.coupling
-        if coupling is None or not (chosen := surest(here, ratio)):
+        if coupling is None or not (chosen := surest(here, quantity)):
             continue
         state, value = chosen
-        point = DataPoint(f"L = {L} at {coupling:g}", coupling, value, state.rows, state.notes)
-        found.setdefault(physics.without(physics.axis), {}).setdefault(L, []).append(point)
+        label = f"L = {L} at {coupling:g}" if L else f"at {coupling:g}"
+        point = DataPoint(label, coupling, value, state.rows, state.notes)
+        found.setdefault((physics.without(physics.axis), L), []).append(point)
+    return {line: sorted(points, key=lambda point: point.x) for line, points in found.items()}
+
+
+def curves(states: Sequence[PooledState], ratio: str) -> dict[Physics, Curves]:
+    """Those of the ground states, as in Fig. 7b."""
+    lines = along_the_axis([s for s in states if s.L and s.physics.is_ground], ratio)
     return {
-        physics: {L: sorted(by_size[L], key=lambda point: point.x) for L in sorted(by_size)}
-        for physics, by_size in found.items()
+        physics: {L: lines[physics, L] for L in sorted(L or 0 for _, L in sizes)}
+        for physics, sizes in grouped(lines, lambda line: line[0]).items()
     }
 
 
@@ -143,16 +151,23 @@ def _roots(
     centre: float,
     rising: bool,
 ) -> np.ndarray:
-    """Of b − a by bisection: the data's, then each draw's. Where there is none, the nearer end."""
+    """Of b − a: the data's, then each draw's."""
     assert a.draws is not None and b.draws is not None
     difference = np.zeros((_DEGREE + 1, 1 + len(a.draws)))
     difference[: len(b.parameters)] += np.vstack([b.parameters, b.draws]).T
     difference[: len(a.parameters)] -= np.vstack([a.parameters, a.draws]).T
-    roots = np.full(difference.shape[1], np.mean(ends))
+    return roots(difference, ends, centre, rising)
+
+
+def roots(
+    polynomials: np.ndarray, ends: tuple[float, float], centre: float, rising: bool
+) -> np.ndarray:
+    """Of each column's polynomial in x − centre, by bisection. Without one, the nearer end."""
+    found = np.full(polynomials.shape[1], np.mean(ends))
     for halving in range(2, _HALVINGS):
-        past = (poly.polyval(roots - centre, difference, tensor=False) > 0) == rising
-        roots -= np.where(past, 1, -1) * np.ptp(ends) / 2**halving
-    return roots
+        past = (poly.polyval(found - centre, polynomials, tensor=False) > 0) == rising
+        found -= np.where(past, 1, -1) * np.ptp(ends) / 2**halving
+    return found
 
 
 def _located(
@@ -163,8 +178,8 @@ def _located(
     rising = bool(gaps[1] > 0)
     a, a_points = small.polynomial_near(low, high, centre, _DEGREE)
     b, b_points = large.polynomial_near(low, high, centre, _DEGREE)
-    roots = _roots(a, b, ends, centre, rising)
-    if min(roots[0] - low, high - roots[0]) < 1e-6 * (high - low):
+    zeros = _roots(a, b, ends, centre, rising)
+    if min(zeros[0] - low, high - zeros[0]) < 1e-6 * (high - low):
         raise NoFit(f"the curves are too irregular between {low:g} and {high:g} to interpolate")
     noisy = a.chi2 is not None or b.chi2 is not None
     degree = max(len(a.parameters), len(b.parameters)) - 1
@@ -175,20 +190,20 @@ def _located(
         simpler = [
             curve.polynomial_near(low, high, centre, degree - 1)[0] for curve in (small, large)
         ]
-        change = roots - _roots(simpler[0], simpler[1], ends, centre, rising)
+        change = zeros - _roots(simpler[0], simpler[1], ends, centre, rising)
         if abs(change[0]) > 3 * spread(change[1:]):
             # Of bent curves, three couplings tell little more than the interval.
             doubt = abs(change[0]) if degree > 2 else (high - low) / 12**0.5
-            roots[1:] += doubt * least_squares.noise(1)[:, 0]
+            zeros[1:] += doubt * least_squares.noise(1)[:, 0]
             fit.notes.append(f"the couplings are far apart, which adds {doubt:.2g} to the error")
-    fit.value = Value(float(roots[0]), spread(roots[1:]) if noisy else None)
+    fit.value = Value(float(zeros[0]), spread(zeros[1:]) if noisy else None)
     fit.chi2 = (a.chi2 or 0) + (b.chi2 or 0) if noisy else None
     fit.dof = a.dof + b.dof
     fit.points = a_points + b_points
     fit.curve = lambda x: poly.polyval(x - centre, b.parameters)
     if not noisy:
         fit.notes.append("the values have no error bars, so the crossing has none")
-    return Crossing(fit, rising, roots[1:] if noisy else None)
+    return Crossing(fit, rising, zeros[1:] if noisy else None)
 
 
 def _limit(fit: Fit, found: Sequence[Crossing]) -> Fit:

@@ -41,6 +41,7 @@ class Fit:
     coefficients: Sequence[float] = ()
     without_smallest: Value | None = None
     notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # further fields of its entry
     curve: Callable[[np.ndarray], np.ndarray] | None = None
 
     def attempt(self, solve: Callable[["Fit"], None]) -> "Fit":
@@ -98,6 +99,7 @@ class Fit:
             smaller = self.without_smallest._asdict() | {"change": change}
         return entry | {
             **self.value._asdict(),
+            **self.details,
             "chi2": self.chi2,
             "dof": self.dof,
             "form": self.form,

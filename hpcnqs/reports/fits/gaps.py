@@ -85,7 +85,7 @@ def _characters(physics: Physics) -> list[str]:
     return [value for key, value in physics.settings if key.startswith("sector.characters.")]
 
 
-def _difference(upper: Value, lower: Value, doubt: float | None = 0) -> Value:
+def difference(upper: Value, lower: Value, doubt: float | None = 0) -> Value:
     errors = [error for error in (upper.error, lower.error, doubt) if error is not None]
     return Value(upper.mean - lower.mean, math.hypot(*errors) if len(errors) == 3 else None)
 
@@ -101,11 +101,11 @@ def _inequality(excited: PooledState, ground: PooledState) -> float | None:
 
 def between(excited: PooledState, ground: PooledState) -> PooledState:
     upper, lower = excited.values["energy"], ground.values["energy"]
-    values = {"gap": _difference(upper, lower, _inequality(excited, ground)), "energy": upper}
+    values = {"gap": difference(upper, lower, _inequality(excited, ground)), "energy": upper}
     names = f"{excited.rows[0].name} and {ground.rows[0].name}"
     doubts = []
     if (high := excited.limit("energy")) and (low := ground.limit("energy")):
-        upper, lower, values["gap_limit"] = high, low, _difference(high, low)
+        upper, lower, values["gap_limit"] = high, low, difference(high, low)
     elif (excited.layers, excited.shape) != (ground.layers, ground.shape):
         doubts.append("differ in their network, so their variational errors do not cancel")
     if is_above(lower, upper):

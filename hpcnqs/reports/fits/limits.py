@@ -17,7 +17,7 @@ from hpcnqs.reports.fits.states import PooledState, grouped, is_above, ladder, s
 from hpcnqs.reports.rows import Value, count_of_layers
 
 Solver = Callable[[Sequence[DataPoint]], Solution]
-QUANTITIES = ("energy_per_site", "m2", "m_p", "gap")
+QUANTITIES = ("energy_per_site", "m2", "m_p", "order_parameter", "gap")
 _QUADRATIC = "a + b/L + c/L²"
 
 
@@ -29,7 +29,7 @@ def limits(states: Sequence[PooledState]) -> Iterator[Fit]:
     for quantity in QUANTITIES:
         having = (state for state in states if quantity in state.values or state.limit(quantity))
         for physics, family in grouped(having, lambda state: state.physics).items():
-            if quantity in ("m2", "m_p") and not physics.is_ground:
+            if quantity not in ("energy_per_site", "gap") and not physics.is_ground:
                 continue
             sizes = []
             for L, here in grouped(family, lambda state: state.L).items():
@@ -60,7 +60,7 @@ def _depth_fit(states: Sequence[PooledState], quantity: str) -> Fit:
     if any(is_above(b.energy, a.energy) for a, b in itertools.pairwise(rungs)):
         at = f" at L = {fit.L}" if fit.L else ""
         fit.notes.append(f"a deeper network has a higher energy{at}, so it has not converged")
-    return _fitted(fit, points, _polynomial(1), 2, "depths of one width and patch size")
+    return fitted(fit, points, polynomial(1), 2, "depths of one width and patch size")
 
 
 def _variance_fit(states: Sequence[PooledState], quantity: str) -> Fit:
@@ -86,7 +86,7 @@ def _variance_fit(states: Sequence[PooledState], quantity: str) -> Fit:
             raise NoFit("the variances differ by less than three error bars")
         return least_squares.line(x, np.array([p.x_error for p in points]), y, sigmas(errors))
 
-    return _fitted(fit, points, solve, 2, "networks with a variance")
+    return fitted(fit, points, solve, 2, "networks with a variance")
 
 
 def _size_point(
@@ -113,12 +113,12 @@ def _size_point(
 def _size_fits(new: Callable[..., Fit], points: Sequence[DataPoint]) -> Iterator[Fit]:
     """`points` are against 1/L."""
     quantity = new("").quantity
-    if quantity == "energy_per_site":
+    if quantity == "energy_per_site" and not new("").physics.is_open:  # an edge adds a term in 1/L
         squared = [replace(p, x=p.x**2) for p in points]
-        yield _fitted(new("size", form="a + b/L²"), squared, _polynomial(1), 2, "sizes")
+        yield fitted(new("size", form="a + b/L²"), squared, polynomial(1), 2, "sizes")
         return
     kind = "gap" if quantity == "gap" else "size"
-    limit = _fitted(new(kind, form=_QUADRATIC), points, _polynomial(2), 3, "sizes")
+    limit = fitted(new(kind, form=_QUADRATIC), points, polynomial(2), 3, "sizes")
     yield limit
     if quantity == "gap":
         scaled = [replace(p, value=p.value.times(1 / p.x)) for p in points]
@@ -128,16 +128,16 @@ def _size_fits(new: Callable[..., Fit], points: Sequence[DataPoint]) -> Iterator
             fit.reason = "the gap stays open, so Δ·L has no limit"
             yield fit
         else:
-            yield _fitted(fit, scaled, _polynomial(1), 2, "sizes")
-    else:
-        critical = _fitted(new("critical", form="A·L^−(1 + η)"), points, _critical, 2, "sizes")
+            yield fitted(fit, scaled, polynomial(1), 2, "sizes")
+    elif quantity in ("m2", "m_p"):
+        critical = fitted(new("critical", form="A·L^−(1 + η)"), points, _critical, 2, "sizes")
         if critical.value:
             eta, A = critical.coefficients
             critical.curve = lambda x: A * x ** (1 + eta)
         yield critical
 
 
-def _polynomial(degree: int) -> Solver:
+def polynomial(degree: int) -> Solver:
     def solve(points: Sequence[DataPoint]) -> Solution:
         x, y, errors = arrays(points)
         return least_squares.polynomial(x, y, sigmas(errors), degree)
@@ -152,7 +152,7 @@ def _critical(points: Sequence[DataPoint]) -> Solution:
     return solution._replace(parameters=solution.parameters - [1, 0])
 
 
-def _fitted(fit: Fit, points: Sequence[DataPoint], solve: Solver, needs: int, of: str) -> Fit:
+def fitted(fit: Fit, points: Sequence[DataPoint], solve: Solver, needs: int, of: str) -> Fit:
     """The first parameter is the fit's value. The point at the largest x is the smallest system."""
 
     def value(solution: Solution) -> Value:

@@ -67,10 +67,10 @@ class PooledState:
         """Each as a state of its own, with `sector.level` among its settings."""
         found = []
         for n in FURTHER_LEVELS:
-            if f"energy_{n}" not in self.values and f"energy_{n}_limit" not in self.values:
-                break
             names = {f"{q}_{n}{end}": q + end for q in OF_A_LEVEL for end in ("", "_limit")}
             values = {new: self.values[old] for old, new in names.items() if old in self.values}
+            if not values:
+                break
             found.append(
                 replace(self, physics=self.physics.adding("sector.level", n), values=values)
             )
