@@ -7,16 +7,16 @@ from hpcnqs.errors import HpcnqsError, InputError, RunError, Stopped
 
 if TYPE_CHECKING:
     from hpcnqs.ansatz import Ansatz
-    from hpcnqs.api import Run, exact, load, measure, run, start
+    from hpcnqs.api import Run, exact, fidelity, load, measure, run, start
     from hpcnqs.lattices import Lattice, Square
     from hpcnqs.models import Model, NetKetModel, Term, exchange, pauli
     from hpcnqs.observables import Observable
     from hpcnqs.optimisers import Optimiser, Update
-    from hpcnqs.reports.report import fits, report, table
+    from hpcnqs.reports.report import export, fits, report, table
 
 _HOMES = {
-    "api": ("Run", "exact", "load", "measure", "run", "start"),
-    "reports.report": ("fits", "report", "table"),
+    "api": ("Run", "exact", "fidelity", "load", "measure", "run", "start"),
+    "reports.report": ("export", "fits", "report", "table"),
     "lattices": ("Lattice", "Square"),
     "models": ("Model", "NetKetModel", "Term", "exchange", "pauli"),
     "ansatz": ("Ansatz",),
@@ -40,6 +40,8 @@ __all__ = [
     "Update",
     "exact",
     "exchange",
+    "export",
+    "fidelity",
     "fits",
     "load",
     "measure",

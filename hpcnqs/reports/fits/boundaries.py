@@ -6,9 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from hpcnqs.reports.fits.fit import DataPoint, Fit
-from hpcnqs.reports.rows import Physics, Value
+from hpcnqs.reports.physics import Physics
+from hpcnqs.reports.rows import Value
 
-ORDER_PARAMETERS = ("m2", "m_p")
+ORDER_PARAMETERS = ("m2", "m_p", "order_parameter")
 
 
 def extrapolated(fits: Sequence[Fit], quantity: str) -> dict[Physics, list[DataPoint]]:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc
 
-from hpcnqs.reports.fits.least_squares import NoFit
-from hpcnqs.reports.rows import Physics, Row, Value
+from hpcnqs.reports.fits.least_squares import NoFit, chance
+from hpcnqs.reports.physics import Physics
+from hpcnqs.reports.rows import Row, Value
 
 _POOR = 1e-3  # the chance of so large a χ²
 
@@ -41,6 +41,7 @@ class Fit:
     coefficients: Sequence[float] = ()
     without_smallest: Value | None = None
     notes: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # further fields of its entry
     curve: Callable[[np.ndarray], np.ndarray] | None = None
 
     def attempt(self, solve: Callable[["Fit"], None]) -> "Fit":
@@ -60,7 +61,7 @@ class Fit:
 
     @property
     def is_poor(self) -> bool:
-        return bool(self.chi2 and self.dof and chdtrc(self.dof, self.chi2) < _POOR)
+        return bool(self.chi2 and self.dof and chance(self.dof, self.chi2) < _POOR)
 
     @property
     def uses_limits(self) -> bool:
@@ -98,6 +99,7 @@ class Fit:
             smaller = self.without_smallest._asdict() | {"change": change}
         return entry | {
             **self.value._asdict(),
+            **self.details,
             "chi2": self.chi2,
             "dof": self.dof,
             "form": self.form,
