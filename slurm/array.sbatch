@@ -20,15 +20,18 @@ batch=/scratch/me/sweep/jobs/0001-5e1f
 
 rm -f "$batch/${SLURM_ARRAY_TASK_ID:-0}.setup"
 setup_failed() {
-    [ ${#BASH_SOURCE[@]} -le 2 ] || return 0
+    [ "$1" != 0 ] || return 0
+    trap - EXIT
     echo "the site file's setup failed with status $1 at: $2" |
         tee "$batch/${SLURM_ARRAY_TASK_ID:-0}.setup" >&2
     exit 1
 }
-trap 'setup_failed $? "$BASH_COMMAND"' ERR
+trap 'setup_failed $((${#BASH_SOURCE[@]} > 1 ? 0 : $?)) "$BASH_COMMAND"' ERR
+trap 'setup_failed $? "$BASH_COMMAND"' EXIT
 # module load openmpi cuda
 python=/scratch/me/venv/bin/python
 trap - ERR
+[[ $(trap -p EXIT) != *setup_failed* ]] || trap - EXIT  # the site's own would stay
 set +eu
 
 srun=(srun --kill-on-bad-exit --export=ALL "--cpus-per-task=${SLURM_CPUS_PER_TASK:-1}")

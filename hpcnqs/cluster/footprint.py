@@ -11,7 +11,7 @@ _CUDA_BYTES = 4 * 10**9  # on the host: a guess at its libraries and the compile
 _FILES = 3  # two checkpoints and the result
 _STATE_COPIES = 4  # the parameters, the optimiser's memory, and two states to go back to
 _BINS, _NUMBERS_A_SITE = 128, 5  # of an observable, with those of its limit
-_FILE_BYTES = 200_000  # of HDF5's own
+_FILE_BYTES = 80_000  # of HDF5's own
 
 
 def check_memory(name: str, config: Config, resources: Resources) -> None:

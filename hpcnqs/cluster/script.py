@@ -14,12 +14,14 @@ _AS_MANY_CPUS = '"--cpus-per-task=${SLURM_CPUS_PER_TASK:-1}"'  # srun may not in
 _WATCH_SETUP = """
 rm -f "$batch/${SLURM_ARRAY_TASK_ID:-0}.setup"
 setup_failed() {
-    [ ${#BASH_SOURCE[@]} -le 2 ] || return 0
+    [ "$1" != 0 ] || return 0
+    trap - EXIT
     echo "the site file's setup failed with status $1 at: $2" |
         tee "$batch/${SLURM_ARRAY_TASK_ID:-0}.setup" >&2
     exit 1
 }
-trap 'setup_failed $? "$BASH_COMMAND"' ERR
+trap 'setup_failed $((${#BASH_SOURCE[@]} > 1 ? 0 : $?)) "$BASH_COMMAND"' ERR
+trap 'setup_failed $? "$BASH_COMMAND"' EXIT
 """
 _FUNCTIONS = """
 # The open folder stays in reach if the sweep is renamed while this job runs.
@@ -90,6 +92,7 @@ class Script:
             *self.resources.setup,
             f"python={shlex.quote(self.python) if self.python else '$(command -v python)'}",
             "trap - ERR",
+            "[[ $(trap -p EXIT) != *setup_failed* ]] || trap - EXIT  # the site's own would stay",
             "set +eu",
             "",
         ]

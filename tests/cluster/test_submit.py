@@ -247,3 +247,38 @@ def test_a_job_whose_sweep_is_renamed_as_it_starts_ends_at_once(sweep):
     assert "was renamed" in jobs.wait("pending")["."]["reason"]
     assert "Loading pickle" not in jobs.log()
     assert not old.exists()
+
+
+@pytest.mark.slow
+def test_a_sweep_from_a_laptop_runs_and_is_changed_and_measured_by_jobs(sweep):
+    jobs = sweep("sbatch", "sweep.grid.seed=[0, 1]", "stages.1.steps=2")
+    here = jobs.out.parent
+    commands = jobs.submit("--script-only", cwd=here, env={"PATH": ""}).stdout
+    subprocess.run(["bash", "-e"], input=commands, text=True, check=True, cwd=here)
+    jobs.wait("finished", "finished")
+
+    jobs.submit("--set", "sampling.samples=30", "--where", "seed=1")
+    assert [run["step"] for run in jobs.wait("finished", "finished").values()] == [6, 8]
+    more = ["measure", jobs.out, "--observables", "total-spin", "--site", jobs.site]
+    assert "2 to submit" in support.cli(*more).stdout
+    assert "0 to submit" in support.cli(*more).stdout
+    runs = jobs.wait("finished", "finished").values()
+    assert [(run["step"], "total_spin_squared" in run["results"]) for run in runs] == [
+        (6, True),
+        (8, True),
+    ]
+    assert "2 finished" in jobs.submit().stdout
+
+    support.cli("fourier", jobs.out, "--where", "seed=1", "--site", jobs.site, cwd=here)
+    jobs.wait_until(lambda: not squeue("%i"))
+    assert "== seed=1 ==\nstep 8" in next(here.glob("hpcnqs-jobs/*/output.txt")).read_text()
+
+
+def test_a_job_asks_for_memory_and_some_can_be_cancelled_while_others_fail_in_their_setup(sweep):
+    jobs = sweep("submitit", "sweep.grid.seed=[0, 1]")
+    jobs.site.write_text("setup = 'module load nothing'\nsbatch.hold = true")
+    jobs.submit()
+    assert all(2000 < int(size.rstrip("M")) < 2500 for size in squeue("%m"))
+    support.cli("cancel", jobs.out, "--where", "seed=0")
+    subprocess.run(["scontrol", "release", *squeue("%i")], check=True)
+    assert "at: module load nothing" in jobs.wait("pending", "failed")["seed=1"]["reason"]
