@@ -98,7 +98,7 @@ def _image(png: bytes) -> dict[str, Any]:
     (width,) = struct.unpack(">I", png[16:20])
     return {
         "src": f"data:image/png;base64,{base64.b64encode(png).decode()}",
-        "width": width * 96 // 300,  # its printed size
+        "width": width * 2 // 5,
     }
 
 

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import matplotlib as mpl
@@ -16,11 +17,13 @@ from hpcnqs.reports import published
 from hpcnqs.reports.fidelities import Neighbours
 from hpcnqs.reports.figures.sheet import Sheet, plain, record
 from hpcnqs.reports.fits.fit import DataPoint, Fit
+from hpcnqs.reports.fits.level_crossings import level_name
 from hpcnqs.reports.fits.magnetisation import Magnetisation
 from hpcnqs.reports.fits.states import PooledState
 from hpcnqs.reports.physics import IMPLIED, Physics, describe
-from hpcnqs.reports.rows import COUPLINGS, Value
+from hpcnqs.reports.rows import COUPLINGS, Row, Value
 from hpcnqs.reports.source import StoredRun
+from hpcnqs.spins.sector import ANY
 
 T = TypeVar("T")
 COLUMN, PAGE = 3.4, 7.0  # a two-column journal's widths, in inches
@@ -85,8 +88,29 @@ class Study:
 
     def name(self, physics: Physics, L: int | None = None) -> str:
         """What tells a system from the others of this model, safe to draw."""
-        own = self.model.where()
+        own = [
+            *self.model.where(),
+            *self._shared,
+            *["sector.sz"] * (physics["sector.spin"] is not None),
+        ]
         return safe(describe({k: v for k, v in physics.where(L).items() if k not in own}))
+
+    def level_name(self, sector: Physics) -> str:
+        return safe(level_name(sector.without(*self._shared)))
+
+    @cached_property
+    def _rows(self) -> list[Row]:
+        return [*(state.rows[0] for state in self.states), *(run.row for run in self.stored)]
+
+    @cached_property
+    def _shared(self) -> list[str]:
+        """A label need not say that every run has searched all momenta."""
+        is_any = {row.physics["sector.momentum"] for row in self._rows} == {ANY}
+        return ["sector.momentum"] * is_any
+
+    @cached_property
+    def has_several_depths(self) -> bool:
+        return len({row.layers for row in self._rows}) > 1
 
     @property
     def axis_label(self) -> str:
@@ -130,7 +154,7 @@ def safe(text: str, longest: int = 60) -> str:
     return text[:longest].replace("$", r"\$")
 
 
-def wrapped(title: str, width: int = 36) -> str:
+def wrapped(title: str, width: int = 32) -> str:
     """Broken after commas, so that it fits a third of a page."""
     lines = [""]
     for part in re.split(r"(?<=,) (?=[^ ]+ = )", title):

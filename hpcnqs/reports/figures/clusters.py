@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import scipy.spatial
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Normalize
+from matplotlib.colors import ListedColormap, Normalize
 
 from hpcnqs.reports.figures import canvas
 from hpcnqs.reports.figures.canvas import COLOURS, Missing, Plot, Study
@@ -18,6 +19,8 @@ from hpcnqs.reports.figures.sheet import record, record_segments
 from hpcnqs.reports.figures.training import title
 from hpcnqs.reports.rows import Value
 from hpcnqs.reports.source import StoredRun
+
+_WITHOUT_YELLOW = ListedColormap(colormaps["viridis"](np.linspace(0, 0.85, 256)))  # on white paper
 
 
 class _Map:
@@ -58,7 +61,7 @@ def _figure(
     shown, remark = chosen(runs)
     maps = [_Map(run, name) for run in shown]
     scale, is_flat = colours(maps), not _places(maps[0])[:, 1].any()
-    figure, axes = canvas.panels(len(maps), 2.1 if len(maps) == 3 else 2.7)
+    figure, axes = canvas.panels(len(maps), 2.3 if len(maps) == 3 else 2.7)
     for ax, each in zip(axes, maps, strict=True):
         ax.set_title(title(study, each.run))
         if is_flat:
@@ -68,6 +71,10 @@ def _figure(
             draw(ax, each, scale)
     if is_flat:
         return Plot(figure, "Along the chain, with a bond at its middle." + remark)
+    if axes[0].get_autoscale_on():  # longer bonds must not shrink one panel alone
+        for ax in axes:
+            ax.update_datalim([corner for other in axes for corner in other.dataLim.get_points()])
+            ax.autoscale_view()
     figure.colorbar(scale, ax=axes, label=label, shrink=0.8)
     return Plot(figure, caption + remark)
 
@@ -101,11 +108,11 @@ def _bonds(ax: Axes, each: _Map, scale: ScalarMappable, starts: np.ndarray) -> n
     lengths = np.linalg.norm(segments[:, 1] - segments[:, 0], axis=1)
     extent = np.ptp(segments.reshape(-1, 2), axis=0).max() / lengths.min()
     strength = np.minimum(abs(each.mean) / max(map(abs, scale.get_clim())), 1)
-    widest, order = min(28 / extent, 5), np.argsort(strength)
+    widest, order = min(20 / extent, 4), np.argsort(strength)
     widths, colours = 0.4 + widest * strength[order], scale.to_rgba(each.mean[order])
     ax.add_collection(LineCollection([*segments[order]], colors=colours, linewidths=widths))
     ends = np.unique(segments.reshape(-1, 2).round(6), axis=0)
-    ax.plot(*ends.T, "o", color="0.25", markersize=0.7 * widest, markeredgewidth=0)
+    ax.plot(*ends.T, "o", color="0.25", markersize=0.8 * widest, markeredgewidth=0)
     ax.set_axis_off()
     record_segments(ax, "", segments, value=each.mean, value_error=each.error)
     return segments
@@ -114,7 +121,7 @@ def _bonds(ax: Axes, each: _Map, scale: ScalarMappable, starts: np.ndarray) -> n
 def bond_energies(study: Study) -> Plot:
     def colours(maps: list[_Map]) -> ScalarMappable:
         values = np.concatenate([[0], *(each.mean for each in maps)])
-        return ScalarMappable(Normalize(values.min(), values.max()), "viridis")
+        return ScalarMappable(Normalize(values.min(), values.max()), _WITHOUT_YELLOW)
 
     def draw(ax: Axes, each: _Map, scale: ScalarMappable) -> None:
         _bonds(ax, each, scale, each.tidied(each.parts["segments"][:, 0]))
@@ -156,8 +163,9 @@ def moments(study: Study) -> Plot:
         ax.add_collection(LineCollection([*positions[pairs]], color="0.7", lw=0.5, zorder=0))
         widest = min(100 * distances.min() / np.ptp(positions, axis=0).max(), 16)
         areas = 2 + widest**2 * abs(each.mean) / scale.get_clim()[1]
-        ax.scatter(x, y, areas, scale.to_rgba(each.mean), edgecolors="0.25", linewidths=0.4)
-        ax.margins(0.1)
+        discs = scale.to_rgba(each.mean)
+        ax.scatter(x, y, areas, discs, edgecolors="0.25", linewidths=0.4, clip_on=False)
+        ax.margins(0.15)
         ax.set_axis_off()
         record(ax, "", x=x, y=y, value=each.mean, value_error=each.error)
 
@@ -178,7 +186,7 @@ def brillouin_zone(study: Study) -> Plot:
         image: dict[str, Any] = {"extent": (-edge, edge) * 2, "origin": "lower"}
         ax.imshow(scale.to_rgba(each.mean)[nearest], **image)
         ax.plot(*np.r_[outline, outline[:1]].T, color="white", linewidth=0.8)
-        ax.plot(*copies.T, ".", color=COLOURS[5], markersize=2, markeredgewidth=0)
+        ax.plot(*copies.T, ".", color=COLOURS[5], markersize=3, markeredgewidth=0)
         ax.set(xlim=(-edge, edge), ylim=(-edge, edge), xlabel=r"$k_x/\pi$", ylabel=r"$k_y/\pi$")
         ax.locator_params(nbins=5)
         ax.tick_params(direction="out", top=False, right=False)

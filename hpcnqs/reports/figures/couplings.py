@@ -18,6 +18,7 @@ from hpcnqs.reports.fits.level_crossings import Levels, apart, level_name, spect
 from hpcnqs.reports.fits.peaks import peak
 from hpcnqs.reports.fits.states import grouped
 from hpcnqs.reports.physics import Physics
+from hpcnqs.reports.rows import Value
 
 Lines = dict[tuple[Physics, int | None], list[DataPoint]]
 
@@ -46,7 +47,7 @@ def gap(study: Study) -> Plot:
         ax.set(
             xlabel=study.axis_label,
             ylabel=LABELS["gap"],
-            title=canvas.wrapped(canvas.safe(level_name(level))),
+            title=canvas.wrapped(study.level_name(level)),
         )
     canvas.legend(figure, axes)
     return Plot(
@@ -76,13 +77,19 @@ def levels(study: Study) -> Plot:
     for ax, system in zip(axes, shown, strict=False):
         drawn = {sector: points for sector, points in above[system].items() if sector in looks}
         for sector, points in drawn.items():
-            label = canvas.safe(level_name(sector))
+            label = study.level_name(sector)
             canvas.points(ax, points, linestyle="-", label=label, **looks[sector])
         for fit in _crossings(study, *system):
             _mark(ax, fit, drawn)
-        ax.set(xlabel=study.axis_label, ylabel="$E - E_0$", title=study.name(*system))
+        ax.set(
+            xlabel=study.axis_label, ylabel="$E - E_0$", title=canvas.wrapped(study.name(*system))
+        )
     for fit, marker in zip(limits, "xP*1234", strict=False):
-        label = canvas.safe(fit.quantity, 120) if len(limits) > 1 else ""
+        label = (
+            canvas.safe(fit.quantity.replace(", momentum = any", ""), 120)
+            if len(limits) > 1
+            else ""
+        )
         canvas.extrapolation(axes[-1], fit, {"color": "k", "marker": marker}, label, "o")
         axes[-1].set(xlabel="$1/L^2$", ylabel=f"crossing in {study.axis_label}")
     canvas.legend(figure, axes)
@@ -105,7 +112,7 @@ def _above_the_first(found: Levels) -> Levels:
     """The lowest first. They count from the ground state, or else from the fullest level."""
     base = max(found, key=lambda sector: (len(found[sector]), may_be_the_ground(sector)))
     above = {sector: apart(points, found[base]) for sector, points in found.items()}
-    above[base] = [DataPoint(p.label, p.x, p.value.times(0), p.rows) for p in found[base]]
+    above[base] = [DataPoint(p.label, p.x, Value(0, 0), p.rows) for p in found[base]]
     heights = {s: np.mean([p.value.mean for p in points]) for s, points in above.items() if points}
     return {sector: above[sector] for sector in sorted(heights, key=heights.__getitem__)}
 
@@ -134,9 +141,9 @@ def order(study: Study) -> Plot:
                 label = study.name(*key)
                 canvas.points(ax, stretch := list(alike), linestyle="-", label=label, **looks[key])
                 if ax is axes[0] and key == list(looks)[-1]:
-                    _name_the_peak(ax, stretch)
+                    _name_the_peak(ax, stretch, looks[key]["color"])
         ax.set(xlabel=study.axis_label, ylabel=LABELS[quantity])
-    axes[0].margins(x=0.1, y=0.18)
+    axes[0].margins(x=0.1, y=0.2)
     canvas.legend(figure, axes)
     return Plot(
         figure,
@@ -146,13 +153,12 @@ def order(study: Study) -> Plot:
     )
 
 
-def _name_the_peak(ax: Axes, stretch: Sequence[DataPoint]) -> None:
+def _name_the_peak(ax: Axes, stretch: Sequence[DataPoint], colour: str) -> None:
     point = stretch[len(stretch) // 2]
     k = [point.rows[0].values.get(f"peak_k{axis}") for axis in "xy"]
     text = ", ".join(f"{round(each.mean / math.pi, 2) + 0:g}" for each in k if each)
-    where = point.x, point.value.mean
-    text = text and f"({text})".replace("-", "−")
-    ax.annotate(text, where, (0, -12), textcoords="offset points", ha="center", fontsize=8)
+    x, text = (stretch[0].x + stretch[-1].x) / 2, text and f"({text})".replace("-", "−")
+    ax.text(x, 0.9, text, ha="center", fontsize=8, color=colour, transform=ax.get_xaxis_transform())
 
 
 def fidelity(study: Study) -> Plot:

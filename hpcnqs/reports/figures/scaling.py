@@ -46,7 +46,7 @@ def energy_scaling(study: Study) -> Plot:
         ax.set(
             xlabel="$1/L$" if physics.is_open else "$1/L^2$",
             ylabel="$E/N$",
-            title=study.name(physics),
+            title=canvas.wrapped(study.name(physics), 24),
         )
     canvas.legend(figure, axes)
     form = "quadratic in 1/L" if study.model.is_open else "straight line in 1/L²"

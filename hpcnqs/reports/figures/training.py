@@ -26,7 +26,7 @@ def last_record(run: StoredRun) -> Record | None:
 
 
 def title(study: Study, run: StoredRun) -> str:
-    layers = f"$n_l$ = {run.row.layers}" if run.row.layers else ""
+    layers = f"$n_l$ = {run.row.layers}" if run.row.layers and study.has_several_depths else ""
     return canvas.wrapped(", ".join(filter(None, [study.name(run.row.physics, run.row.L), layers])))
 
 
@@ -49,16 +49,16 @@ def convergence(study: Study) -> Plot:
     for ax, (run, found) in zip(axes, loaded, strict=True):
         source, reference = _reference(study, run, found.state.history["energy"])
         ranges += _history(ax, found.state.history, run.summary["sites"], reference)
-        ax.set(xlabel="step", title=title(study, run), yscale="log")
-        ax.text(0.03, 0.04, f"$E_0$: {source}", fontsize=8, transform=ax.transAxes)
-        ax.text(0.97, 0.78, standing(run), color="#B00020", ha="right", transform=ax.transAxes)
+        ax.set(xlabel="step", ylabel="per site", title=title(study, run), yscale="log")
+        ax.text(0.05, 0.06, rf"$E_\mathrm{{ref}}$: {source}", fontsize=8, transform=ax.transAxes)
+        if standing(run):
+            ax.set_title(f"{title(study, run)}\n{standing(run)}", color="#B00020")
     for ax in axes:  # on one scale, a poor run stands out
         ax.set_ylim(min(ranges) / 30, max(ranges) * 10)
-        ax.set_ylabel("a site" if ax.get_subplotspec().is_first_col() else "")  # type: ignore[union-attr]
     canvas.legend(figure, axes)
     return Plot(
         figure,
-        "The energy's distance from E₀ and its variance, at each step and as running means. E₀ is "
+        "The energy's distance from E_ref and its variance, at each step and as running means. That is "
         "the exact energy where that is listed, and else the system's most precise limit, whose "
         "error is the grey band. A run's own end stands in where there is neither, and then says "
         "nothing of its accuracy. A dotted line starts a stage, labelled with its number of "
@@ -84,7 +84,7 @@ def _history(ax: Axes, history: dict[str, np.ndarray], sites: int, reference: Va
     steps, ranges = np.arange(1, len(history["energy"]) + 1), []
     width = max(len(steps) // 25, 1)
     curves = {
-        "$|E - E_0|/N$": (history["energy"] - reference.mean) / sites,
+        r"$|E - E_\mathrm{ref}|/N$": (history["energy"] - reference.mean) / sites,
         r"$\mathrm{Var}(H)/N$": history["variance"] / sites,
     }
     for (label, values), colour in zip(curves.items(), COLOURS, strict=False):
@@ -123,7 +123,8 @@ def accuracy(study: Study) -> Plot:
             "needs two sizes of network for one system, with `parameters`, and an exact or "
             "zero-variance energy"
         )
-    shown = sorted(series, key=lambda each: (each[0].endswith("*"), -len(each[2])))[:4]
+    fullest = sorted(series, key=lambda each: (each[0].endswith("*"), -len(each[2])))[:4]
+    shown = [each for each in series if each in fullest]
     figure, (ax,) = canvas.panels(1, 2.6)
     for (label, reference, states), look in zip(
         shown, canvas.looks(range(4)).values(), strict=False

@@ -117,6 +117,9 @@ def _size_fits(new: Callable[..., Fit], points: Sequence[DataPoint]) -> Iterator
         squared = [replace(p, x=p.x**2) for p in points]
         yield fitted(new("size", form="a + b/L²"), squared, polynomial(1), 2, "sizes")
         return
+    if quantity == "order_parameter" and new("").physics["model.lattice"] == "chain":
+        yield new("size", reason="on a chain, S(k)/N is no polynomial in 1/L")
+        return
     kind = "gap" if quantity == "gap" else "size"
     limit = fitted(new(kind, form=_QUADRATIC), points, polynomial(2), 3, "sizes")
     yield limit
