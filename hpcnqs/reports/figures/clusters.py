@@ -70,7 +70,13 @@ def _figure(
             ax.set_aspect(1)
             draw(ax, each, scale)
     if is_flat:
-        return Plot(figure, "Along the chain, with a bond at its middle." + remark)
+        canvas.legend(figure, axes)
+        return Plot(
+            figure,
+            "Along the chain."
+            + " A bond stands at its middle." * ("bonds" in maps[0].parts)
+            + remark,
+        )
     if axes[0].get_autoscale_on():  # longer bonds must not shrink one panel alone
         for ax in axes:
             ax.update_datalim([corner for other in axes for corner in other.dataLim.get_points()])
@@ -94,7 +100,7 @@ def _curve(ax: Axes, each: _Map, label: str) -> None:
         some = [n for n in np.argsort(x) if lengths[n] == length]
         values = [Value(each.mean[n], each.error[n]) for n in some]
         series = f"bonds of length {length:g}" if length else ""
-        canvas.bars(ax, x[some].tolist(), values, series, linestyle="-", **look)
+        canvas.bars(ax, x[some].tolist(), values, label=series, linestyle="-", **look)
     ax.set(xlabel="$k$" if "k" in each.parts else "$x$", ylabel=label)
 
 

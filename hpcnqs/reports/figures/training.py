@@ -58,10 +58,10 @@ def convergence(study: Study) -> Plot:
     canvas.legend(figure, axes)
     return Plot(
         figure,
-        "The energy's distance from E_ref and its variance, at each step and as running means. That is "
-        "the exact energy where that is listed, and else the system's most precise limit, whose "
-        "error is the grey band. A run's own end stands in where there is neither, and then says "
-        "nothing of its accuracy. A dotted line starts a stage, labelled with its number of "
+        "The energy's distance from E_ref, and its variance, at each step and as running means. "
+        "E_ref is the exact energy where that is listed, and else the system's most precise limit; "
+        "its error is the grey band. A run's own end stands in where there is neither, and then "
+        "says nothing of its accuracy. A dotted line starts a stage, labelled with its number of "
         "symmetry terms." + canvas.selection(len(loaded), len(runs), "runs"),
     )
 
