@@ -158,7 +158,7 @@ def swept_axes(every: Iterable[Physics]) -> dict[str, str]:
     for physics in set(every):
         for key, value in (IMPLIED | physics.where()).items():
             is_coupling = isinstance(value, float) or key == physics.own_axis
-            if is_coupling and key.startswith("model."):
+            if is_coupling and key.startswith("model.") and key not in SHAPES:
                 values[physics["model.name"]][key].add(value)
     axes = {}
     for name, by_key in values.items():

@@ -19,6 +19,8 @@ from tests.reports import synthetic
 
 HOSTILE = r'=<script>alert("&")</script> $\frac{ 50% #1_a^b~'
 FROM_RUNS = {"convergence", "correlations", "structure-factors", "attention", "hidden-vectors"}
+OF_OTHER_SWEEPS = {"order", "fidelity", "gap", "levels", "magnetisation"}
+ON_THE_CLUSTER = {"brillouin-zone", "bond-energies", "dimer-correlations", "moments"}
 WITHOUT_JAX = """
 import sys
 sys.modules["jax"] = sys.modules["netket"] = sys.modules["mpi4py"] = None
@@ -55,9 +57,11 @@ def test_a_table_gives_every_figure_that_needs_no_run(tmp_path):
     table, out = synthetic.write(tmp_path / "table.csv", lines), tmp_path / "report"
     done = support.cli("report", table, "--out", out, "--json", program=("-c", WITHOUT_JAX))
     drawn = json.loads(done.stdout)["figures"]
-    assert (set(drawn), done.stderr) == (figures.FIGURES.keys() - FROM_RUNS, "")
+    expected = figures.FIGURES.keys() - FROM_RUNS - ON_THE_CLUSTER - OF_OTHER_SWEEPS
+    assert (set(drawn), done.stderr) == (expected, "")
     for name in drawn:
         assert (out / "figures" / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+        assert (out / "figures" / f"{name}.csv").read_text().count("\n") > 3
         assert b"/Type3" not in (out / "figures" / f"{name}.pdf").read_bytes()
     assert json.loads((out / "fits.json").read_text()) == synthetic.fits(lines)
 

@@ -64,7 +64,8 @@ def level_crossings(states: Sequence[PooledState]) -> Iterator[Fit]:
                 yield fit
                 if fit.value and fit.rows[0].sites:
                     is_rising = fit.points[-1].value.mean > fit.points[0].value.mean
-                    families[physics.model, _proportions(physics), pair, is_rising].append(fit)
+                    proportions = _proportions(fit.rows[0].physics)
+                    families[physics.model, proportions, pair, is_rising].append(fit)
     for (model, proportions, pair, _), alike in families.items():
         shape = model if proportions == 1 else model.adding("model.proportions", str(proportions))
         yield _limit(Fit("level-crossing-limit", pair, shape, form="a + b/L²"), alike)
@@ -142,5 +143,5 @@ def _inverse_area(crossing: Fit) -> float:
     """1/L², where L² counts the cells of a cluster that has no L."""
     if crossing.L:
         return 1 / crossing.L**2
-    model = crossing.physics.built(None)
+    model = crossing.rows[0].physics.built(None)
     return (len(model.lattice().basis) if model else 1) / (crossing.rows[0].sites or 1)
