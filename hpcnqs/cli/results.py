@@ -1,6 +1,5 @@
 """The commands that take numbers out of a finished sweep."""
 
-import gc
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -23,7 +22,6 @@ def export(sweep: Sweep, file: ExportFile, points: Points = None, as_json: Json 
     from hpcnqs.reports.export import export
     from hpcnqs.store.campaign import Campaign
 
-    gc.disable()  # it would search thousands of summaries for cycles, again and again
     emit(export(Campaign(sweep), file, points), as_json, text.collected)
 
 

@@ -1,8 +1,10 @@
 """One table of a sweep's finished runs."""
 
+import contextlib
+import gc
 import itertools
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +27,22 @@ Summaries = Mapping[str, Mapping[str, Any]]
 _FACTS = ("sites", "parameters", "steps", "prior", "trusted", "characters", "warnings")
 
 
+@contextlib.contextmanager
+def without_collecting_garbage() -> Iterator[None]:
+    """Python would search thousands of summaries for cycles, again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@without_collecting_garbage()
 def collect(campaign: Campaign, csv_file: Path | None) -> dict[str, Any]:
     """Write `results.h5`, and return what it holds and lacks. Runs may be writing meanwhile."""
-    runs = summaries(campaign)
+    runs = summaries(campaign, correlations=False)
     rows, missing = list(tabulated(runs).values()), unfinished(runs)
     table, by_column = campaign.path / "results.h5", transposed(rows)
     arrays = {name: as_array(values) for name, values in by_column.items()}
@@ -48,14 +63,35 @@ def overview(runs: Summaries) -> dict[str, Any]:
     }
 
 
-def summaries(campaign: Campaign) -> dict[str, dict[str, Any]]:
+class _Arrays:
+    """Turns correlations into arrays as they are read, which take a quarter of the room."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[Any, Any]] = {}
+
+    def __call__(self, correlations: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            name: {part: self._array(part, values) for part, values in entry.items()}
+            for name, entry in correlations.items()
+        }
+
+    def _array(self, part: str, values: Any) -> Any:
+        """The geometry repeats from run to run, and comparing is quicker than converting."""
+        if type(values) is not list:
+            return values
+        if part not in self._last or self._last[part][0] != values:
+            self._last[part] = values, np.array(values, float)
+        return self._last[part][1]
+
+
+def summaries(campaign: Campaign, correlations: bool = True) -> dict[str, dict[str, Any]]:
     """A run keeps its result while it is only being measured further."""
     points = campaign.points()
-    found = {}
+    found, as_arrays = {}, _Arrays()
     for name in campaign.names():
         entry = points.get(name)
-        summary = campaign.summary(name, entry)
-        found[name] = summary
+        summary = campaign.summary(name, entry, correlations)
+        found[name] = summary | {"correlations": as_arrays(summary["correlations"])}
         if summary.get("passing"):  # a table without it must not replace one that has it
             raise RunError(summary["reason"])
         if "earlier" in summary:

@@ -42,6 +42,7 @@ class Variable(NamedTuple):
     values: np.ndarray
 
 
+@collect.without_collecting_garbage()
 def export(campaign: Campaign, file: Path, points: Sequence[str] | None) -> dict[str, Any]:
     """Returns what the file holds and lacks. Runs may be writing meanwhile."""
     file = file.resolve()
@@ -58,10 +59,14 @@ def export(campaign: Campaign, file: Path, points: Sequence[str] | None) -> dict
     summaries, table = [runs[name] for name in rows], collect.transposed(list(rows.values()))
     variables = {name: _by_run(values) for name, values in table.items()}
     results = [campaign.folder(name).result for name in rows]
+    steps = max(max([run["step"], *run.get("further_steps", ())]) for run in summaries)
     others = [
         *((key, _by_run([json.dumps(run[key]) for run in summaries])) for key in _WHOLE),
         *_correlations(summaries),
-        *((f"history_{key}", Variable(("run", "step"), each)) for key, each in histories(results)),
+        *(
+            (f"history_{key}", Variable(("run", "step"), each))
+            for key, each in histories(results, steps)
+        ),
     ]
     others += _fidelities(neighbours(campaign, tabulated, runs))
     for name, variable in others:  # a user's observable may have any name
@@ -104,11 +109,11 @@ def _correlations(summaries: Sequence[Mapping[str, Any]]) -> Iterator[tuple[str,
     for number, summary in enumerate(summaries):
         for name, entry in summary["correlations"].items():
             for part, values in entry.items():
-                if isinstance(values, list | np.ndarray):  # a limit may have only a reason
-                    label = {"mean": name, "error": f"{name}_error"}.get(part, part)
-                    parts[label][number] = np.asarray(values, float)
+                if isinstance(values, np.ndarray):  # a limit may have only a reason
+                    label = name if part == "mean" else f"{name}_error" if part == "error" else part
+                    parts[label][number] = values
     for label, by_run in parts.items():
-        shape = np.max([each.shape for each in by_run.values()], axis=0)
+        shape = np.max([*{each.shape for each in by_run.values()}], axis=0)
         padded = np.full((len(summaries), *shape), np.nan)
         for number, each in by_run.items():
             padded[number][tuple(map(slice, each.shape))] = each
@@ -150,11 +155,12 @@ def _netcdf(
             scale.make_scale(axis)
         for name, (axes, values) in variables.items():
             is_bool = values.dtype == bool  # which netCDF lacks, and xarray knows by this attribute
+            shape = tuple(lengths[axis] for axis in axes)
             dataset = file.create_dataset(
                 f"{name}_" if name in scales else name,
-                [lengths[axis] for axis in axes],
+                shape,
                 np.int8 if is_bool else values.dtype,
-                fillvalue=np.nan if values.dtype.kind == "f" else None,
+                fillvalue=np.nan if values.shape != shape else None,
             )
             dataset[*map(slice, values.shape)] = values
             dataset.attrs.update({"dtype": "bool"} if is_bool else {})

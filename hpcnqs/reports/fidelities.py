@@ -14,6 +14,7 @@ from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
 
 NAME = "fidelity.json"
+_MEASURED: tuple[str, ...] = ("fidelity", "exact")
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,8 @@ class Neighbours:
         return Value(-math.log(F.mean), (F.error or 0) / F.mean).times(scale)
 
     def as_dict(self) -> dict[str, Any]:
-        found = {
-            key: self.value(key) for key in ("fidelity", "exact") if key in (self.stored or {})
-        }
+        measured = [key for key in _MEASURED if key in (self.stored or {})]
+        found = {key: self.value(key) for key in measured}
         found["susceptibility"] = self.susceptibility()
         return {
             "runs": [self.first.name, self.second.name],
@@ -73,7 +73,7 @@ def neighbours(
 
 def of_a_sweep(campaign: Campaign, points: Sequence[str] | None) -> list[Neighbours]:
     """Among all its finished runs, or those that are named."""
-    runs = collect.picked(collect.summaries(campaign), points)
+    runs = collect.picked(collect.summaries(campaign, correlations=False), points)
     if not (found := neighbours(campaign, collect.tabulated(runs), runs)):
         raise InputError(
             f"{campaign.path} has no two finished runs of one cluster and sector that differ only "
