@@ -1,6 +1,6 @@
 """Sample the products of ψ, Hψ and H²ψ, a few chains at a time."""
 
-import functools
+from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -14,8 +14,7 @@ from hpcnqs.solver.problem import Problem
 from hpcnqs.store.records import Bins, Measurement, Moments, TrainingState
 from hpcnqs.vmc import stats
 from hpcnqs.vmc.network import PreparedParameters
-from hpcnqs.vmc.powers import STRAYS, powers
-from hpcnqs.vmc.wave_function import WaveFunction
+from hpcnqs.vmc.powers import STRAYS, Powers
 
 
 class MomentSampling:
@@ -25,11 +24,11 @@ class MomentSampling:
         self,
         problem: Problem,
         state: TrainingState,
-        wave_function: WaveFunction,
+        powers: Callable[..., Powers],
         prepared: PreparedParameters,
     ) -> None:
         self.problem, self.prepared, config = problem, prepared, problem.config
-        self._powers = jax.jit(functools.partial(powers, wave_function, problem.hamiltonian))
+        self._powers = powers
         self._least = cost.lanczos_samples(problem.whole.config, state.steps_by_stage, state.shape)
         self._piece = max(cost.lanczos_samples_a_step(config), Shard.least(problem.comm))
 

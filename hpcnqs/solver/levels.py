@@ -10,8 +10,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
-
 from hpcnqs.calculation.config import Config
 from hpcnqs.observables.results import numbered
 from hpcnqs.runner.session import Session
@@ -23,7 +21,7 @@ from hpcnqs.solver.stepper import Stepper
 from hpcnqs.spins.blocks import Block
 from hpcnqs.store.records import Outcome, Record
 from hpcnqs.vmc import above
-from hpcnqs.vmc.sampled import Lower, Samples
+from hpcnqs.vmc.sampled import Lower, MarkovChains, Samples
 
 _CLEAR = 3  # errors
 
@@ -55,8 +53,10 @@ def lowest_levels(problem: Problem, session: Session) -> Outcome:
     while len(levels) < config.sector.levels:
         below = records[-1].state
         trained = problem.in_stage(below.shape)
-        log_psi = jax.jit(trained.wave_function(below).log_psi)
-        problem.lower.append(Lower(below.characters, log_psi, trained.prepared(below)))
+        stepper = Stepper(trained, below)
+        assert isinstance(stepper.source, MarkovChains)
+        prepared = stepper.wave_function.with_factors(trained.prepared(below))
+        problem.lower.append(Lower(below.characters, stepper.source.log_psi, prepared))
         own = _session(problem, session, records, len(levels))
         found = _solved(problem, own)
         found.warnings += _overlaps(problem, own.record)

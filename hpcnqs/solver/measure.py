@@ -1,9 +1,7 @@
 """Sample the final state into bins, and cure what more sampling can cure."""
 
-import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import jax
 import numpy as np
@@ -11,20 +9,16 @@ import numpy as np
 from hpcnqs.calculation.config import Config
 from hpcnqs.errors import RunError
 from hpcnqs.observables import lanczos
-from hpcnqs.observables.observable import Estimator, Observable
 from hpcnqs.observables.results import summed
 from hpcnqs.parallel.comm import shared
 from hpcnqs.runner.session import Session
 from hpcnqs.runner.time_left import TimeLeft
 from hpcnqs.solver import trust
+from hpcnqs.solver.estimators import Estimators
 from hpcnqs.solver.lanczos import MomentSampling
 from hpcnqs.solver.problem import Problem
-from hpcnqs.spins.signs import log_sign
 from hpcnqs.store.records import Bins, Measurement
 from hpcnqs.vmc import stats
-from hpcnqs.vmc.local import Local, local_energies
-from hpcnqs.vmc.variance import second_moment
-from hpcnqs.vmc.wave_function import Unrotated, WaveFunction
 
 _BINS = 128
 _RESTARTS = 3
@@ -33,8 +27,6 @@ _MAX_SWEEPS = 16
 _EFFECTIVE = 0.25  # of the samples asked for; where uneven weights leave fewer, more are taken
 _MAX_EXTENSION = 4
 _SUMMED_STEPS = 64  # of Lanczos, for the observables' limits where the whole of ψ is at hand
-
-Estimates = tuple[Local, dict[str, Any]]
 
 
 def measure(problem: Problem, session: Session, is_final: Callable[[], bool]) -> bool:
@@ -84,18 +76,6 @@ def outdated(problem: Problem, data: Measurement) -> list[str]:
     ]
 
 
-def estimator(problem: Problem, observable: Observable, wave_function: WaveFunction) -> Estimator:
-    """With the Hamiltonian's sign rule undone if the observable asks for that."""
-    model, sector = problem.config.model, problem.config.sector
-    if not (problem.sign_rule and observable.is_in_physical_spins):
-        return observable.estimator(model, sector, wave_function)
-    rotated = np.isin(np.arange(model.sites), problem.sign_rule)
-    estimate = observable.estimator(model, sector, Unrotated(wave_function, rotated))
-    return lambda prepared, spins, log_psi, uniform: estimate(
-        prepared, spins, log_psi + log_sign(rotated, spins), uniform
-    )
-
-
 def _chains(config: Config, trained: np.ndarray) -> np.ndarray:
     """Enough chains for the bins, and few enough that each runs long and shows if it mixes."""
     samples = config.measure.samples
@@ -115,24 +95,11 @@ class _Sampling:
         self.session, self.problem, self.config = session, problem, problem.config
         self.data = record.measurement
         self.wave_function = problem.wave_function(record.state)
-        self.prepared = problem.prepared(record.state)
+        self.prepared = self.wave_function.with_factors(problem.prepared(record.state))
+        self.programs = Estimators.of(problem, self.wave_function)
         self.sampler = problem.sampler(record.state, len(self.data.chains))
-        self.moments = MomentSampling(problem, record.state, self.wave_function, self.prepared)
+        self.moments = MomentSampling(problem, record.state, self.programs.powers, self.prepared)
         self.observables = {each.key: each for each in problem.observables}
-        # Estimators that share a sample's neighbourhood are compiled as one, and others each alone.
-        shares_work = self.wave_function.expansion is not None
-        alone: Any = (lambda function: function) if shares_work else jax.jit
-        self.estimators = {
-            each.key: alone(estimator(problem, each, self.wave_function))
-            for each in problem.observables
-        }
-        self._local = alone(
-            functools.partial(local_energies, self.wave_function, problem.hamiltonian)
-        )
-        self._estimates = jax.jit(self._estimate_in_chunks) if shares_work else self._estimate
-        self._square = jax.jit(
-            functools.partial(second_moment, self.wave_function, problem.hamiltonian)
-        )
 
     def complete(self, is_final: Callable[[], bool] = lambda: True) -> bool:
         time_left, moments_time_left = TimeLeft(), TimeLeft()
@@ -213,39 +180,15 @@ class _Sampling:
         self.data.moments_wanted, self.data.is_final = old.moments_wanted, old.is_final
         self.session.record.measurement = self.data
 
-    def _estimate(self, common: tuple[Any, dict[str, bool]], spins: Any, uniform: Any) -> Estimates:
-        prepared, is_wanted = common
-        local = self._local(prepared, spins)
-        wanted = filter(is_wanted.get, self.estimators)
-        return local, {
-            n: self.estimators[n](prepared, spins, local.log_psi, uniform) for n in wanted
-        }
-
-    def _estimate_in_chunks(self, common: tuple[Any, dict[str, Any]], *rows: Any) -> Estimates:
-        """An observable that has its samples gives zeros, so that nothing is compiled again."""
-        parameters, is_wanted = common
-
-        def of_some(prepared: Any, spins: Any, uniform: Any) -> Estimates:
-            local, found = self._local(prepared, spins), {}
-            for name, estimator in self.estimators.items():
-                call = jax.jit(
-                    functools.partial(estimator, prepared, spins, local.log_psi, uniform)
-                )
-                zeros = functools.partial(jax.numpy.zeros_like, jax.eval_shape(call))
-                found[name] = jax.lax.cond(is_wanted[name], call, zeros)
-            return local, found
-
-        return self.wave_function.by_samples(of_some, parameters, *rows)
-
     def _round(self, names: list[str]) -> None:
         data, shard = self.data, self.sampler.shard
         accepted, spins = self._advance(data.sweeps), shard.mine(data.chains)
         key = self.problem.key("measure", data.draws, 1)
         uniform = shard.mine(np.asarray(jax.random.uniform(key, (shard.total,))))
-        wanted = tuple(filter(self.estimators.__contains__, names))
-        common = self.prepared, {name: name in names for name in self.estimators}
+        wanted = tuple(filter(self.observables.__contains__, names))
+        common = self.prepared, {name: name in names for name in self.observables}
         (log_psi, log_weight, _, energies), found = shard.map(
-            self._estimates, common, spins, uniform
+            self.programs.estimates, common, spins, uniform
         )
         log_w, E = shard.everyone(log_weight), shard.everyone(energies)
         if not len(data.series):
@@ -255,7 +198,7 @@ class _Sampling:
             raise shared(RunError("the final state has local energies that are not finite"))
         values = {"energy": np.c_[E.real, E.imag, abs(E) ** 2]}
         if self.config.ansatz.is_real:
-            square = shard.map(self._square, self.prepared, spins, log_psi, uniform)
+            square = shard.map(self.programs.square, self.prepared, spins, log_psi, uniform)
             values["energy"][:, 2] = shard.everyone(square)
         mixed = {}
         for name in wanted:

@@ -50,7 +50,7 @@ class Problem:
         self.whole = self  # that of the config itself, where this is a stage's
         self.reach = sum(stage.steps for stage in config.every_stage)  # as far as memory allows
         self._of_stages: dict[str, Problem] = {}
-        self.sources: dict[Any, Any] = {}  # compiled steps, which a run's starts share
+        self.sources: dict[Any, Any] = {}  # compiled programs, which a run's starts share
         self.lower: list[Lower] = []  # the levels that the whole problem's state must stay above
         self._samplers: dict[tuple[Any, ...], Sampler] = {}
 

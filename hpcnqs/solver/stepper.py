@@ -35,7 +35,11 @@ def _source(
         full_sum = ReadoutSum if config.ansatz.is_real else FullSum
         return full_sum(wave_function, problem.hamiltonian, problem.space, problem.comm)
     sampler = problem.sampler(state, len(state.chains))
-    return MarkovChains(wave_function, problem.hamiltonian, sampler, config.sampling.sweeps)
+    key = sampler, wave_function.projection.shape
+    if key not in problem.sources:
+        sweeps = config.sampling.sweeps
+        problem.sources[key] = MarkovChains(wave_function, problem.hamiltonian, sampler, sweeps)
+    return problem.sources[key].of(wave_function)
 
 
 class Stepper:

@@ -22,6 +22,7 @@ class PreparedParameters(NamedTuple):
     theta: Array  # in the network's precision
     leaves: list[Array]
     table: Array | None  # log Ψ by the bits of σ
+    factors: Array | None = None  # in place of the projection's own, so that blocks share programs
     # Only within one compiled function, from `WaveFunction.by_samples`:
     expanded: Any = None
     near: Neighbourhood | None = None

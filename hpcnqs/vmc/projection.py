@@ -1,5 +1,6 @@
 """Eq. 13 with characters: ψ(σ) = Σ_g χ(g)* Ψ(gσ), or the real part of that."""
 
+import copy
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -38,6 +39,19 @@ class Projection:
         self.rows = group.jacobian_rows(is_real)
         self.factors = self.characters.conj() * np.exp(1j * np.pi * float(group.conjugation or 0))
         self._round_off = (10 * np.finfo(dtype).eps) ** 2
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """All that a compiled program depends on, if it is given the factors."""
+        return *self.group.terms, self.group.period, self.rows, self.conjugation, self.products
+
+    def under(self, factors: Any) -> "Projection":
+        """With those of other characters, if any are given."""
+        if factors is None:
+            return self
+        other = copy.copy(self)
+        other.factors = factors
+        return other
 
     def __call__(
         self, log_network: Callable[[Array], Array], spins: Array, power: float = 2

@@ -1,5 +1,6 @@
 """Configurations from Markov chains, with the weights that turn their density into |ψ|²."""
 
+import copy
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -55,6 +56,15 @@ class MarkovChains(ConfigurationSource):
         self.mean_row = jax.jit(mean_row)
         self._weigh = jax.jit(self._weights_and_figures)
         self.log_psi = jax.jit(wave_function.log_psi)
+
+    def of(self, wave_function: WaveFunction) -> "MarkovChains":
+        """With the same programs, for a projection of the same shape."""
+        other = copy.copy(self)
+        other.wave_function = wave_function
+        return other
+
+    def prepare(self, theta: np.ndarray) -> PreparedParameters:
+        return self.wave_function.with_factors(super().prepare(theta))
 
     def draw(self, theta: np.ndarray, chains: Any, key: Any) -> tuple[Any, "Samples"]:
         walked = self._sampler.walk(self.prepare(theta), chains, key, self._sweeps)

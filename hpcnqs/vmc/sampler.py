@@ -60,7 +60,7 @@ class Sampler:
         self, prepared: PreparedParameters, chains: Any, key: Array, sweeps: int
     ) -> tuple[Array, Array]:
         """All ranks' chains after `sweeps` × N moves, and the share of moves that each accepted."""
-        shard, common = self.shard, (prepared, key, sweeps)
+        shard, common = self.shard, (prepared._replace(factors=None), key, sweeps)
         return self._shared(shard.map(self._walk, common, shard.mine(chains), shard.indices))
 
     def _share(self, mine: tuple[Array, Array, Array]) -> tuple[Array, Array]:

@@ -27,11 +27,15 @@ class WaveFunction:
 
     def __call__(self, prepared: PreparedParameters, spins: Array) -> Projected:
         log_network = functools.partial(self.network.log_amplitudes, prepared)
-        return self.projection(log_network, spins, self.power)
+        return self.projection.under(prepared.factors)(log_network, spins, self.power)
+
+    def with_factors(self, prepared: PreparedParameters) -> PreparedParameters:
+        """For the programs of any wave function whose projection has this shape."""
+        return prepared._replace(factors=jnp.asarray(self.projection.factors))
 
     def with_density(self, prepared: PreparedParameters, spins: Array) -> tuple[Array, Array]:
         """log ψ, and the logarithm of the density that the chains follow."""
-        projection, power = self.projection, self.power
+        projection, power = self.projection.under(prepared.factors), self.power
         log_network = functools.partial(self.network.log_amplitudes, prepared)
         images = projection.log_images(log_network, spins)
         return projection.combine(images, power).log_psi, projection.log_density(images, power)

@@ -9,7 +9,7 @@ import scipy.sparse.linalg
 
 from hpcnqs.observables import results as observables
 from hpcnqs.observables.passed_operator import PassedOperator
-from hpcnqs.solver.measure import estimator
+from hpcnqs.solver.estimators import estimator
 from hpcnqs.spins.operators import netket
 from hpcnqs.store.records import Bins
 from hpcnqs.vmc.local import local_energies

@@ -52,12 +52,12 @@ class PairingExpansion(Expansion):
         return PairingNeighbourhood(self, prepared, spins)
 
     def log_psi(self, prepared: PreparedParameters, spins: Array) -> Array:
-        f = self.prepare(prepared)
+        f, projection = self.prepare(prepared), self.projection.under(prepared.factors)
 
         def of_some(spins: Array) -> Array:
             log_dets = self.terms.log_dets(f, self.backend.pairs.ordered(spins)[0])
             log_terms = self.log_terms(spins, log_dets, self.log_factors(prepared, spins))
-            return self.projection.combine(log_real_sum(log_terms), self.power).log_psi
+            return projection.combine(log_real_sum(log_terms), self.power).log_psi
 
         return in_chunks(of_some, spins, self.samples)
 
@@ -89,18 +89,19 @@ class PairingNeighbourhood(Neighbourhood):
     ) -> None:
         self.expansion, self.prepared, self.spins = expansion, prepared, spins
         self.backend, self.pairs = expansion.backend, expansion.backend.pairs
+        self.projection = expansion.projection.under(prepared.factors)
         self.terms, self.order = expansion.terms, self.pairs.ordered(spins)[0]
         self.slots = jnp.argsort(self.order).astype(jnp.int32) % self.pairs.ups
         f = expansion.prepare(prepared) if prepared.expanded is None else prepared.expanded
         self.tableaus = self.terms.tableaus(f, self.order)
         self.log_factors = expansion.log_factors(prepared, spins)
         log_terms = expansion.log_terms(spins, self.tableaus.log_det, self.log_factors)
-        self.projected = expansion.projection.combine(log_real_sum(log_terms), expansion.power)
+        self.projected = self.projection.combine(log_real_sum(log_terms), expansion.power)
         # ψ(σ')/ψ(σ) = Σ over terms of χ* Re Σ_k weights × ratios, over `psi`.
         top = log_terms.real.max(axis=(1, 2))
         dtype = jnp.promote_types(self.backend.dtype, jnp.complex64)
         self.weights = jnp.exp(log_terms - top[:, None, None]).astype(dtype)
-        self.psi = expansion.projection.sum(self.weights.sum(axis=2).real)
+        self.psi = self.projection.sum(self.weights.sum(axis=2).real)
 
     def connections_at_once(self, swaps: int) -> int:
         return at_once(self.terms.lanes * (4 * swaps) ** 2)
@@ -125,7 +126,7 @@ class PairingNeighbourhood(Neighbourhood):
         if self.backend.factor is not None:
             log_factors = self.expansion.log_factors(self.prepared, targets)
             terms *= jnp.exp(log_factors - self.log_factors[samples])
-        return self.expansion.projection.sum(terms.real) / self.psi[samples]
+        return self.projection.sum(terms.real) / self.psi[samples]
 
     def swap_sums(self, bonds: np.ndarray, one_swap: Array) -> tuple[Array, Array]:
         U, D = self.order[:, None, : self.pairs.ups], self.order[:, self.pairs.ups :, None]
@@ -135,15 +136,15 @@ class PairingNeighbourhood(Neighbourhood):
 
         def projected(by_lane: Array) -> Array:
             terms = (self.weights.astype(complex) * by_lane.reshape(self.weights.shape)).sum(axis=2)
-            return self.expansion.projection.sum(terms.real) / self.psi
+            return self.projection.sum(terms.real) / self.psi
 
         once, twice = self.terms.swap_sums(self.tableaus, of_bonds, of_swaps, most_bonds)
         return projected(once), projected(twice)
 
     def slopes(self) -> Slopes:
-        expansion, projection = self.expansion, self.expansion.projection
+        expansion, projection = self.expansion, self.projection
         # Sums with the real and the imaginary part of χ*, which ψ then divides.
-        parts = np.stack([projection.factors.real, projection.factors.imag][: projection.rows])
+        parts = jnp.stack([projection.factors.real, projection.factors.imag][: projection.rows])
         cotangents = parts.astype(self.weights.real.dtype)[..., None] * self.weights[:, None]
         of_f = self.terms.cotangents_of_f(self.tableaus, self.order, cotangents)
         of_pairs = self.backend.pulled_back(of_f)
