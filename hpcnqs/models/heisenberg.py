@@ -50,7 +50,7 @@ class Heisenberg(Shaped):
     def shape_fault(self, lattice: Lattice) -> str | None:
         for order in self._by_distance.keys() - {1}:
             if lattice.wraps_onto_itself(order):
-                return f"is so small that J{order} would join a site to itself"
+                return f"must be larger, so that J{order} joins no site to itself"
         return super().shape_fault(lattice)
 
     def moves(self, sector: Sector) -> "Moves":

@@ -266,7 +266,7 @@ class Model(Component):
             )
 
     def _check_spin(self, sector: Sector) -> None:
-        top, kind = self.sites / 2, "halves" if self.sites % 2 else "whole numbers"
+        top, kind = self.sites / 2, "half-integers" if self.sites % 2 else "integers"
         if sector.spin is not None and not self.conserves_spin:
             raise InputError(f"sector.spin: the {self.name} model is not isotropic, so it has none")
         for key, value, least in ("spin", sector.spin, top % 1), ("sz", sector.sz, 1 - top):

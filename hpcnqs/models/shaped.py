@@ -63,21 +63,21 @@ class Shaped(Model):
         return self.geometry(extent=extent, boundary=self.boundary)
 
     def shape_fault(self, lattice: Lattice) -> str | None:
-        """Why the model cannot live on this cluster."""
+        """What the cluster must be for this model, if it is not."""
         if self.geometry is not Chain and not lattice.periods and min(lattice.extent) < 2:
-            return 'is one cell wide, which only lattice = "chain" may be'
+            return 'must be two cells wide or more unless lattice = "chain"'
         if lattice.sites < 3:
-            return "has fewer than 3 sites"
+            return "must give at least 3 sites"
         nearest = np.sort(lattice.bonds())
         if lattice.wraps_onto_itself(1) or len(np.unique(nearest, axis=0)) < len(nearest):
-            return "is so short round a periodic axis that two sites are neighbours both ways"
+            return "must be longer round each periodic axis, so that no bond is there twice"
         return None
 
     def _fault(self, key: str, value: Any) -> str | None:
         if key == "periods" and value[0][0] * value[1][1] == value[0][1] * value[1][0]:
-            return "are parallel, and enclose no cell"
+            return "must not be parallel"
         if (lattice := self._cluster(key, value)).sites > MOST_SITES:
-            return f"has {lattice.sites:,} sites, and the limit is {MOST_SITES:,}"
+            return f"must give at most {MOST_SITES:,} sites"
         return self.shape_fault(lattice)
 
     def check(self) -> None:
@@ -90,7 +90,7 @@ class Shaped(Model):
             working = (near for near in _nearby(key, value) if not self._fault(key, near))
             nearest = ", ".join(map(str, itertools.islice(working, _SUGGESTIONS)))
             cure = f". Nearest valid choices: {nearest}" if nearest else ""
-            raise InputError(f"model.{key}: {value} {fault}{cure}")
+            raise InputError(f"model.{key}: {fault}, not {value}{cure}")
         if not self.coupling:
             raise InputError(f"model.J: must be above 0 or below it in the {self.name} model")
 

@@ -51,7 +51,10 @@ def dimers(lattice: Lattice) -> np.ndarray:
     rises = beyond == lattice.site(x + 1, y + 1)
     # From its left end, a dimer rises at odd x and even y, and falls at even x and even y.
     is_dimer = (y % 2 == 0) & (x % 2 == rises)
-    return np.concatenate([diagonals[is_dimer & rises], diagonals[is_dimer & ~rises]])
+    # The sampler's moves, and so the bits of a resumed run, depend on their order.
+    as_images = np.lexsort((-x % lattice.extent[0], (y - 2) % lattice.extent[1]))
+    falling = as_images[(is_dimer & ~rises)[as_images]]
+    return np.concatenate([diagonals[is_dimer & rises], diagonals[falling]])
 
 
 @remembered

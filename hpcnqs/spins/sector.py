@@ -17,7 +17,7 @@ def _character(value: Any) -> str:
 
 def _halves(value: Any) -> float:
     if type(value) not in (int, float) or 2 * value % 1 != 0:
-        raise PydanticCustomError("halves", "must be a whole number or a half, such as 0.5")
+        raise PydanticCustomError("halves", "must be an integer or a half-integer, such as 0.5")
     return whole(value)
 
 
