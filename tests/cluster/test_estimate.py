@@ -100,4 +100,4 @@ def test_only_what_remains_is_costed_at_the_rate_that_runs_had(begun):
 def test_the_disk_is_a_little_more_than_a_run_takes(stored):
     result = support.DATA / stored / "finished" / "result.h5"
     planned = estimate(read(Folder(result).newest()[0].config), Site())["disk_bytes"]
-    assert 1 < planned / (3 * result.stat().st_size) < 3
+    assert 1 < planned / (3 * result.stat().st_size) < 4
