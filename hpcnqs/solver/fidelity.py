@@ -26,8 +26,8 @@ from hpcnqs.vmc import stats
 from hpcnqs.vmc.sampler import Sampler
 from hpcnqs.vmc.wave_function import WaveFunction
 
-_CHAINS, _BINS = 256, 64
-_SETTLING = 4  # rounds, which part the chains that began as copies
+_CHAINS, _BINS = 256, 32  # copies of one of a small measurement's 32 chains share a bin
+_SETTLING = 16  # rounds, which part the chains that began as copies
 _STREAM = 2  # among the measurement's keys, after those of its moves and origins
 
 
@@ -60,30 +60,31 @@ class State:
         return self.problem.group(self.state.characters)
 
     @cached_property
+    def _own(self) -> WaveFunction:
+        return self.problem.wave_function(self.state)
+
+    @cached_property
     def _compiled(self) -> Compiled:
         config, state = self.config, self.state
         sector = self.problem.sector(state)
         shape: Any = (
             repr((config.ansatz, sector, config.sampling.power, config.precision)),
             repr(jax.tree.map(np.shape, state.parameters)),
-            self.group,
+            (self.group.lattice, self._own.projection.shape),
             config.ansatz.prior_mask(config.model, state.prior).tobytes(),
             config.model.moves(sector).sets.tobytes(),
         )
         if self.problem.has_users_code or not config.model.conserves_sz:
             shape = self  # its network may hold the couplings
         if shape not in self._shared:
-            wave_function, sampler = (
-                self.problem.wave_function(state),
-                self.problem.sampler(state, _CHAINS),
-            )
-            self._shared[shape] = Compiled(wave_function, sampler, _evaluator(wave_function))
+            sampler = self.problem.sampler(state, _CHAINS)
+            self._shared[shape] = Compiled(self._own, sampler, _evaluator(self._own))
         return self._shared[shape]
 
     @cached_property
     def _prepared(self) -> Any:
         network = self._compiled.wave_function.network
-        return network.prepare(network.flatten(self.state.parameters))
+        return self._own.with_factors(network.prepare(network.flatten(self.state.parameters)))
 
     def evaluated(self, spins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """log ψ and the log weights of spins [round, chain, N]."""

@@ -112,10 +112,11 @@ def test_a_sweeps_fidelities_are_stored_drawn_and_noticed_when_stale(tmp_path, m
         assert (list(data.fidelity), data.fidelity_at.values.tolist()) == ([F], [[0.7, 0.8]])
 
 
-def test_other_characters_are_orthogonal_and_one_run_is_refused(tmp_path):
-    def flipped(characters):
-        return characters | {"rotation": str(-int(characters["rotation"]))}
+def flipped(characters):
+    return characters | {"rotation": str(-int(characters["rotation"]))}
 
+
+def test_other_characters_are_orthogonal_and_one_run_is_refused(tmp_path):
     a, b = store(tmp_path / "a", 0.7, 0), store(tmp_path / "b", 0.8, 0, flipped)
     assert a.fidelity(b) == {"mean": 0, "error": 0}
     with pytest.raises(hpcnqs.InputError, match="no two finished runs"):
@@ -130,6 +131,15 @@ def test_states_with_different_groups_overlap_as_their_sums_do(tmp_path):
     a, b = store(tmp_path / "a", 0.7, 0), store(tmp_path / "b", 0.8, 0.3, fewer)
     found = a.fidelity(b, 32768)
     assert abs(found["mean"] - summed(a, b)) < 3 * found["error"] < 0.02
+
+
+@pytest.mark.slow
+def test_other_characters_share_the_programs_and_keep_their_own_states(tmp_path):
+    points = [(0.6, 0, None), (0.7, 0.3, None), (0.8, 0, flipped), (0.9, 0.3, flipped)]
+    runs = [store(tmp_path / str(point[0]), *point) for point in points]
+    for pair, a, b in zip(hpcnqs.fidelity(tmp_path), runs, runs[1:], strict=False):
+        F, error = pair["fidelity"].values()
+        assert pytest.approx(summed(a, b), abs=3 * error + 1e-5) == F
 
 
 @pytest.mark.slow

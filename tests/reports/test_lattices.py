@@ -108,7 +108,7 @@ def test_an_order_parameter_is_extrapolated_only_at_one_peak():
 
 
 def test_exact_levels_of_the_chain_cross_where_it_dimerises(tmp_path, drawn):
-    """Okamoto and Nomura's method, which gives J2 = 0.241167."""
+    """The transition is known to lie at J2 = 0.241167."""
     for L, J2 in ((L, J2) for L in (10, 8) for J2 in (0.3, 0.2, 0.25)):
         model = {"name": "heisenberg", "lattice": "chain", "L": L, "J2": J2}
         for sector in ({"spin": 0, "levels": 2}, {"spin": 1}):
