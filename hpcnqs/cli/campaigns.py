@@ -1,4 +1,4 @@
-"""The commands of a login node. None imports JAX or MPI."""
+"""The commands of a login node. Only `fidelity` imports JAX or MPI."""
 
 import gc
 from collections.abc import Callable
@@ -8,8 +8,20 @@ from typing import Annotated, Any
 
 import typer
 
-from hpcnqs.cli import text
-from hpcnqs.cli.app import Conditions, ConfigFile, Json, Overrides, ScriptOnly, app, emit, picked
+from hpcnqs.cli import results, text
+from hpcnqs.cli.app import (
+    Classes,
+    Conditions,
+    ConfigFile,
+    Json,
+    OnSlurm,
+    Overrides,
+    ScriptOnly,
+    app,
+    emit,
+    is_sent_to_slurm,
+    picked,
+)
 from hpcnqs.errors import say
 
 SweepFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.")]
@@ -144,3 +156,32 @@ def report(
     from hpcnqs.reports.report import report
 
     emit(report(source, out, umap=umap), as_json, text.reported)
+
+
+@app.command(help=results.export.__doc__)
+def export(
+    sweep: SweepFolder,
+    file: results.ExportFile,
+    conditions: Conditions = None,
+    as_json: Json = False,
+) -> None:
+    results.export(sweep, file, picked(sweep, conditions), as_json)
+
+
+@app.command(help=results.fidelity.__doc__)
+def fidelity(
+    context: typer.Context,
+    sweep: SweepFolder,
+    samples: Annotated[
+        int | None, typer.Option(min=1, help="Of each state; 4096 if not given.")
+    ] = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Diagonalise, and compare.")] = False,
+    conditions: Conditions = None,
+    config: Classes = None,
+    site: OnSlurm = None,
+    script_only: ScriptOnly = False,
+    as_json: Json = False,
+) -> None:
+    names = picked(sweep, conditions)
+    if not is_sent_to_slurm(context):
+        results.fidelity(sweep, samples, exact, names, config, as_json)
