@@ -1,26 +1,35 @@
-"""Time the login-node commands on 2,000 copies of a finished run: login_speed.py RUN"""
+"""Time the login-node commands on sweeps of copies of a finished run: login_speed.py RUN"""
 
+import os
+import resource
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from hpcnqs.store.campaign import Campaign
+from hpcnqs.store.folder import Folder
 
 
 def seconds(*arguments: str | Path) -> float:
-    start = time.perf_counter()
+    """Of the processor, for the program and for the system."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run([sys.executable, "-m", "hpcnqs", *arguments], check=True, capture_output=True)
-    return time.perf_counter() - start
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sweep = Path(scratch)
-        for runs in (1, 2000):
-            for seed in range(runs):
-                shutil.copytree(sys.argv[1], sweep / f"seed={seed}", dirs_exist_ok=True)
+    record = Folder(sys.argv[1]).newest()[0]
+    entry = {"config": record.config, "given": record.given, "after": None}
+    with tempfile.TemporaryDirectory(dir=Path(sys.argv[1]).parent.parent) as scratch:
+        sweep, made = Campaign(scratch), 0
+        for runs in (1, 500, 2000, 5000):
+            names, made = [f"seed={seed}" for seed in range(made, runs)], runs
+            for name in names:
+                shutil.copytree(sys.argv[1], sweep.path / name, copy_function=os.link)
+            sweep.add(dict.fromkeys(names, entry))
             for command in (["status"], ["status", "--json"], ["collect"]):
-                print(f"{runs} run(s), {' '.join(command)}: {seconds(*command, sweep):.2f} s")
+                print(f"{runs} run(s), {' '.join(command)}: {seconds(*command, scratch):.2f} s")
     config = Path(__file__).parent.parent / "workflows" / "sweep.toml"
     print(f"plan: {seconds('plan', config):.2f} s")

@@ -19,6 +19,7 @@ from hpcnqs.calculation import cost
 from hpcnqs.calculation.config import Config
 from hpcnqs.calculation.resolve import resolve
 from hpcnqs.cluster.estimate import seconds
+from hpcnqs.cluster.rates import GPU_GFLOPS
 from hpcnqs.cluster.site import Resources
 from hpcnqs.config import read
 from hpcnqs.optimisers.cost import Work
@@ -44,7 +45,7 @@ UNSEEN = [
 # The rate that one H100 has at the paper's size, and the 400 Gbit/s adapter that each GPU of a DGX
 # H200 has. The second machine has half of that.
 GPUS = [
-    Resources(gpus_per_node=1, gflops=32_000.0, link_gb_per_second=link) for link in (50.0, 25.0)
+    Resources(gpus_per_node=1, gflops=GPU_GFLOPS, link_gb_per_second=link) for link in (50.0, 25.0)
 ]
 
 

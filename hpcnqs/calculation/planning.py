@@ -65,10 +65,12 @@ def _continued(planned: Plan, stored: Record, before: dict[str, Any], request: R
     if changes:
         config = revision.going_on(asked, before, changes, stored, request)
         changes = revision.differences(before, config.as_dict())
-        return replace(planned, config=config, changes=changes)
-    if asked != config.as_dict():
+    elif asked != config.as_dict():
         config = assemble(asked, request.code)
-    return replace(planned, config=_keeping_measured(stored, before, config, request))
+    is_changed = bool(changes or stored.changes)
+    if is_changed or (stored.measurement and asked["stages"] == before["stages"]):
+        config = _keeping_measured(stored, before, config, request, is_changed)
+    return replace(planned, config=config, changes=changes)
 
 
 def as_begun(request: Request, old: dict[str, Any], old_given: list[str]) -> Plan:
@@ -230,13 +232,12 @@ def _check_same(stored: Record, before: dict[str, Any], now: dict[str, Any]) -> 
 
 
 def _keeping_measured(
-    stored: Record, before: dict[str, Any], asked: Config, request: Request
+    stored: Record, before: dict[str, Any], asked: Config, request: Request, is_changed: bool
 ) -> Config:
-    """Asking for less never discards what has been measured."""
-    if stored.measurement is None or asked.as_dict()["stages"] != before["stages"]:
-        return asked
-    bins, old, new = stored.measurement.bins, assemble(before, request.code).measure, asked.measure
-    is_finished = stored.outcome is not None
+    """Asking for less never discards what has been measured. A changed run measures it again."""
+    bins = stored.measurement.bins if stored.measurement else {}
+    old, new = assemble(before, request.code).measure, asked.measure
+    is_finished = is_changed or stored.outcome is not None
     observables = {each.key: each for each in old.observables if is_finished or each.key in bins}
     observables |= {each.key: each for each in new.observables}
     taken = bins["energy"].samples if bins else 0

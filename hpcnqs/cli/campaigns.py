@@ -93,7 +93,7 @@ def status(
     as_json: Json = False,
 ) -> None:
     """Every run of a sweep: how it is going, what it has spent, and why it waits or failed."""
-    look = looking_at(sweep, conditions, correlations=as_json)
+    look = looking_at(sweep, conditions, as_json)
     if watch:
         from hpcnqs.cli import watch as watching
 
@@ -104,14 +104,15 @@ def status(
 
 
 def looking_at(
-    sweep: Path, conditions: list[str] | None, correlations: bool
+    sweep: Path, conditions: list[str] | None, as_json: bool
 ) -> Callable[[], list[dict[str, Any]]]:
     """It reads the points that are not picked too, since they may cast doubt on the others."""
     from hpcnqs.cluster.status import Follower
     from hpcnqs.store.campaign import Campaign
 
     names = picked(sweep, conditions)
-    follower, wanted = Follower(Campaign(sweep), say, None, correlations), set(names or ())
+    follower = Follower(Campaign(sweep), say, None, "text" if as_json else False)
+    wanted = set(names or ())
     return lambda: [row for row in follower.look() if names is None or row["name"] in wanted]
 
 

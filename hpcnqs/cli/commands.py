@@ -109,6 +109,8 @@ def measure(
     as_json: Json = False,
 ) -> None:
     """Add samples or observables to finished runs. With no option, double their samples."""
+    if not (site or script_only):
+        context.ensure_object(Stop).install()
     from hpcnqs.calculation.measuring import More
     from hpcnqs.cluster.target import Measuring
     from hpcnqs.config import read
@@ -124,7 +126,6 @@ def measure(
         work = Measuring(run, Where(conditions), more, read(config or {}).code)
         submit_work(work, read_site(site), None if script_only else "sbatch", print)
         return
-    context.ensure_object(Stop).install()
     from hpcnqs.solver import run as solver
 
     world = comm.world()

@@ -14,7 +14,8 @@ def figures(summary: Summary) -> dict[str, str]:
     cells = dict.fromkeys(("E/N", "var", "acc", "ess", "left"), "")
     if latest := not summary["results"] and summary.get("latest"):
         energy = {"mean": latest["energy_per_site"], "error": latest["energy_per_site_error"]}
-        cells |= {"E/N": layout.number(energy), "var": f"{latest['variance']:.1e}"}
+        cells["E/N"] = layout.number(energy)
+        cells["var"] = "" if latest["variance"] is None else f"{latest['variance']:.1e}"
         if latest["samples"] and None not in (latest["acceptance"], latest["effective_fraction"]):
             effective = round(latest["effective_fraction"] * latest["samples"])
             cells["acc"] = f"{latest['acceptance']:.2f}"

@@ -46,7 +46,9 @@ def run_task(campaign: Campaign, task: Task, code: UserCode, watcher: Watcher, s
             with contextlib.suppress(OSError, HpcnqsError):
                 if not folder.is_running():
                     files.make_folder(folder.path)
-                    folder.report(state="failed", reason=str(error))
+                    folder.report(
+                        state="failed", reason=str(error), spent=folder.status().get("spent", {})
+                    )
         raise
 
 

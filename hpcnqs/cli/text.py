@@ -14,6 +14,9 @@ from hpcnqs.store import spent
 
 _PLAIN = {"boundary": "periodic", "J2": 0, "J3": 0, "delta": 1, "levels": 1}  # and so not shown
 _OF_AN_EXACT_SWEEP = r"energy(_per_site|_\d+)?|total_spin_squared(_\d+)?|order_parameter"
+_LIVE = ("var", "acc", "ess", "left", "")
+_LISTED = ("run", "state", "step", "E/N: limit", "trained (upper bound)", *_LIVE)
+_WATCHED = ("run", "state", "step", "E/N", "curve", *_LIVE)  # narrower, for a terminal
 _WHAT_TO_QUOTE = (
     "Quote the limit, whose error includes that of extrapolating. The other energies are upper "
     "bounds, and the other errors are those of sampling alone."
@@ -220,9 +223,10 @@ def status(
     runs: Sequence[Mapping[str, Any]], curves: bool = False, only: Collection[str] | None = None
 ) -> str:
     """The totals are of all runs, even where `only` some are listed."""
-    headings = ["run", "state", "step", "E/N: limit", "trained (upper bound)"]
-    rows = [[*headings, "var", "acc", "ess", "left", "curve", ""]]
-    rows += [_status_row(each, curves) for each in runs if only is None or each["name"] in only]
+    listed = [each for each in runs if only is None or each["name"] in only]
+    cells = [_status_cells(each) for each in sorted(listed, key=lambda run: _by_value(run["name"]))]
+    rows = [[*(_WATCHED if curves else _LISTED)]]
+    rows += [[each[heading] for heading in rows[0]] for each in cells]
     counts = Counter(each["state"] for each in runs)
     totals = ", ".join(f"{n} {state}" for state, n in counts.items())
     hours = [spent.hours(each) for each in runs]
@@ -233,24 +237,30 @@ def status(
     return f"{table(layout.without_empty_columns(rows))}\n\n{totals}"
 
 
-def _status_row(run: Mapping[str, Any], has_a_curve: bool) -> list[str]:
+def _by_value(name: str) -> list[Any]:
+    parts = re.split(r"((?<=[=,])-?\d+(?:\.\d+)?(?:e-?\d+)?)", name)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def _status_cells(run: Mapping[str, Any]) -> dict[str, str]:
     results, figures = run["results"], live.figures(run)
-    limit, so_far = results.get("energy_per_site_limit"), figures.pop("E/N")
+    limit, so_far = results.get("energy_per_site_limit"), figures["E/N"]
+    trained = number(results["energy_per_site"]) if results else ""
     doubts = [f"NOT TO BE TRUSTED: {warning}" for warning in run["warnings"]]
     if results and not run["diagnostics"].get("target", {"is_met": True})["is_met"]:
         doubts.append(f"target {_target(run)}")
     remarks = [run["reason"]] if run["reason"] else doubts
     remarks += [*(f"TROUBLE: {sign}" for sign in live.trouble(run)), live.doing(run)]
-    return [
-        run["name"],
-        run["state"],
-        f"{run['step']}/{run.get('steps', '?')}",
-        number(limit) if limit else "",
-        number(results["energy_per_site"]) if results else so_far and f"{so_far} so far",
-        *figures.values(),
-        live.curve(run) if has_a_curve else "",
-        " ".join("; ".join(filter(None, remarks)).split()),
-    ]
+    return figures | {
+        "run": run["name"],
+        "state": run["state"],
+        "step": f"{run['step']}/{run.get('steps', '?')}",
+        "E/N": trained or so_far,
+        "E/N: limit": number(limit) if limit else "",
+        "trained (upper bound)": trained or (so_far and f"{so_far} so far"),
+        "curve": live.curve(run),
+        "": " ".join("; ".join(filter(None, remarks)).split()),
+    }
 
 
 def collected(document: Mapping[str, Any]) -> str:

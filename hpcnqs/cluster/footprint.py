@@ -10,7 +10,7 @@ _MARGIN, _SPARE = 1.25, 10**9  # on the estimate of a rank's memory
 _CUDA_BYTES = 4 * 10**9  # on the host: a guess at its libraries and the compiler
 _FILES = 3  # two checkpoints and the result
 _STATE_COPIES = 4  # the parameters, the optimiser's memory, and two states to go back to
-_BINS, _NUMBERS_A_SITE = 128, 5  # of an observable, with those of its limit
+_BINS, _NUMBERS_A_SITE = 128, 2.4  # of an observable. Its limit takes twice as many again
 _FILE_BYTES = 80_000  # of HDF5's own
 
 
@@ -42,8 +42,10 @@ def _file_bytes(config: Config) -> int:
     sites, steps = config.model.sites, sum(stage.steps for stage in config.every_stage)
     state = _STATE_COPIES * (8 * config.parameter_count + config.sampling.samples * sites)
     bins = 8 * _BINS * _NUMBERS_A_SITE * sites * len(config.measure.observables)
+    bins *= 3 if config.measure.lanczos else 1
     hidden = 8 * config.measure.hidden * (sites + 2 * config.ansatz.activations(config)[0] // sites)
-    return state + 8 * len(HISTORY) * steps + bins + hidden + _FILE_BYTES
+    a_level = state + 8 * len(HISTORY) * steps + round(bins) + hidden + _FILE_BYTES
+    return config.sector.levels * a_level
 
 
 def disk_bytes(config: Config) -> int:

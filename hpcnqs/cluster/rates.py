@@ -18,6 +18,7 @@ CORE_GFLOPS, GPU_GFLOPS, MEASURED_CARD = 120.0, 32_000.0, "h100"
 _SLOWER_CORE, _FASTER_CORE = 0.4, 1.5  # without AVX-512 or on a small lattice, and the best seen
 _SLOWER, _FASTER = 0.7, 1.6  # than a rate that was measured on another calculation
 _LEEWAY = 1.25  # around the rates that like runs had
+_TELLING_SECONDS = 1200
 _MOST_WITNESSES = 20  # of one size
 
 
@@ -37,6 +38,7 @@ class Witness(NamedTuple):
     sites: int
     gflops: float  # of one GPU or core
     device: str
+    seconds: float
 
 
 def witnesses(summaries: Sequence[dict[str, Any]], code: UserCode) -> list[Witness]:
@@ -55,7 +57,7 @@ def witnesses(summaries: Sequence[dict[str, Any]], code: UserCode) -> list[Witne
             continue
         flops = summary["flops"] + measuring_flops(config, 0 if gpus else round(cores / ranks))
         gflops = flops / summary["seconds"] / (gpus or cores) / 1e9
-        alike.append(Witness(summary["sites"], gflops, device))
+        alike.append(Witness(summary["sites"], gflops, device, summary["seconds"]))
     return [each for alike in found.values() for each in alike]
 
 
@@ -64,12 +66,12 @@ def rate(resources: Resources, sites: int = 0, finished: Sequence[Witness] = ())
     if same_size := [each for each in alike if each.sites == sites]:
         return _as_they_had(resources, same_size)
     assumed = _assumed(resources)
-    if not alike:
+    # A short run has spent its time compiling, and tells nothing of another size.
+    if not (alike := [each for each in alike if each.seconds > _TELLING_SECONDS]):
         return assumed
-    # A larger run fills its device better, and spends less of its time compiling.
     nearest = min((each.sites for each in alike), key=lambda n: abs(math.log(n / sites)))
     had = _as_they_had(resources, [each for each in alike if each.sites == nearest])
-    if nearest < sites:
+    if nearest < sites:  # a larger run fills its device better
         return had._replace(fastest=max(had.fastest, assumed.fastest))
     return had._replace(slowest=had.slowest * (sites / nearest) ** 2)
 

@@ -12,7 +12,7 @@ from hpcnqs.cluster.batch import DISPLACED, END, PHASE, SETUP, Slot, Submitted, 
 from hpcnqs.errors import HpcnqsError, InputError
 from hpcnqs.store import files, spent
 from hpcnqs.store.campaign import Campaign
-from hpcnqs.store.digest import describe
+from hpcnqs.store.digest import Correlations, describe
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.summary import summarise
 from hpcnqs.sweeps.neighbours import with_their_doubts
@@ -25,7 +25,7 @@ def status(
     campaign: Campaign,
     warn: Callable[[str], None],
     names: Sequence[str] | None = None,
-    correlations: bool = True,
+    correlations: Correlations = True,
 ) -> list[Row]:
     return Follower(campaign, warn, names, correlations).look()
 
@@ -38,7 +38,7 @@ class Follower:
         campaign: Campaign,
         warn: Callable[[str], None],
         names: Sequence[str] | None = None,
-        correlations: bool = True,
+        correlations: Correlations = True,
     ) -> None:
         self._campaign, self._warn, self._names = campaign, warn, names
         self._correlations, self._thorough = correlations, -math.inf

@@ -67,7 +67,7 @@ def run_stages(whole: Problem, session: Session, until: int) -> None:
             if state.position > first and (state.position - first) % _RETRY_SYMMETRY == 0:
                 symmetrise(problem, session)
             row = _step(session, stepper := Stepper(problem, state))
-            record.flops += float(work[number]) * whole.comm.size
+            record.count(float(work[number]) * whole.comm.size)
             if _has_stopped_gaining(stepper):
                 state.spared += int(end) - state.position
             if target.may_rest(whole, state):

@@ -194,7 +194,7 @@ class Solve:
 
     def _drop_measurement(self, stored: Record) -> None:
         if stored.outcome:
-            stored.flops += measuring_flops(self.planned.config, machine.cores(self.problem.comm))
+            stored.count(measuring_flops(self.planned.config, machine.cores(self.problem.comm)))
         stored.measurement = None
 
     def _retarget(self, stored: Record) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from hpcnqs.errors import HpcnqsError, InputError, RunError
 from hpcnqs.store import files, lock
-from hpcnqs.store.digest import describe, most_steps
+from hpcnqs.store.digest import Correlations, describe, most_steps
 from hpcnqs.store.folder import Folder
 from hpcnqs.store.summary import quick_summary
 
@@ -82,7 +82,7 @@ class Campaign:
             return True
 
     def summary(
-        self, name: str, entry: dict[str, Any] | None, correlations: bool = True
+        self, name: str, entry: dict[str, Any] | None, correlations: Correlations = True
     ) -> dict[str, Any]:
         """A run beside its entry in `points`: finished only if it has done all that is asked."""
         try:

@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -17,7 +17,13 @@ from hpcnqs.store.records import Record
 
 NAME = "summary.json"
 _LAYOUT = 3  # raise it when a key of `describe` changes its meaning, and older digests go unused
-_SEAL = b', "sha256": "'
+_SEAL, _CORRELATIONS = b', "sha256": "', ', "correlations": '
+# Whether a summary has them. As "text" they are only for `as_json`, which then need not redo them.
+Correlations = bool | Literal["text"]
+
+
+class _Text(str):
+    """A value that is JSON already."""
 
 
 def _every_stage(config: dict[str, Any]) -> list[dict[str, Any]]:
@@ -63,7 +69,7 @@ def describe(record: Record | None) -> dict[str, Any]:
         "changes": record.changes,
         "seconds": record.seconds,
         "devices": record.devices,
-        "flops": sum(each.flops for each in levels),
+        "flops": record.flops and sum(each.flops or 0 for each in levels),
         "versions": record.versions,
         "notes": list(record.notes),
     }
@@ -82,7 +88,14 @@ def as_json(document: Any, indent: int | None = None) -> str:
     def plain(array: np.ndarray) -> Any:
         return np.ma.masked_invalid(array).tolist()  # null where not finite
 
-    return json.dumps(document, indent=indent, default=plain, allow_nan=False)
+    def one(tree: Any) -> str:
+        if not (isinstance(tree, dict) and isinstance(tree.get("correlations"), _Text)):
+            return json.dumps(tree, indent=indent, default=plain, allow_nan=False)
+        others = {key: value for key, value in tree.items() if key != "correlations"}
+        return f"{one(others)[:-1]}{_CORRELATIONS}{tree['correlations']}}}"
+
+    is_a_listing = isinstance(document, list) and indent is None
+    return f"[{', '.join(map(one, document))}]" if is_a_listing else one(document)
 
 
 def _stamp(path: Path) -> list[int]:
@@ -107,21 +120,27 @@ def write(record: Record, path: Path, checksum: str, saved: Sequence[Path]) -> N
         "summary": summary | {"correlations": {}},
     }
     # They are most of the file, so they get a line of their own, which a reader can skip.
-    text = f'{as_json(content)[:-1]}\n, "correlations": {as_json(summary["correlations"])}\n'
+    text = f"{as_json(content)[:-1]}\n{_CORRELATIONS}{as_json(summary['correlations'])}\n"
     files.replace(path.with_name(NAME), _sealed(text.encode()), durable=False)
 
 
-def read(folder: Path, saved: Sequence[Path], correlations: bool = True) -> dict[str, Any] | None:
+def read(
+    folder: Path, saved: Sequence[Path], correlations: Correlations = True
+) -> dict[str, Any] | None:
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
         text = (folder / NAME).read_bytes()
         if text != _sealed(text.rpartition(_SEAL)[0]):
             return None
-        content = json.loads(text if correlations else b"".join(text.split(b"\n")[::2]))
+        lines = text.split(b"\n")
+        content = json.loads(text if correlations is True else b"".join(lines[::2]))
         path = folder / content["file"]
         if content["beside"] == [each.name for each in saved] and (
             # A copy has another time, so there the contents decide.
             _stamp(path) == content["stamp"] or files.verified_checksum(path) == content["checksum"]
         ):
             content["summary"]["correlations"] |= content.get("correlations", {})
+            if correlations == "text" and len(lines) > 1:
+                own = lines[1].decode().removeprefix(_CORRELATIONS)
+                content["summary"]["correlations"] = _Text(own)
             return content["summary"]
     return None

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcnqs.store.records import Record, TrainingState
 
-_POINTS = 24  # of a curve
+_POINTS = 16  # of a curve
 _WINDOW = 10  # steps, whose median is judged
 _RECENT = 50  # steps for which a mishap stays in view
 _LEAST_ACCEPTANCE, _LEAST_EFFECTIVE = 0.01, 0.05
@@ -37,7 +37,7 @@ def figures(record: Record) -> dict[str, Any] | None:
         "step": state.step,
         "energy_per_site": last["energy"] / state.sites,
         "energy_per_site_error": _finite(last["energy_error"] / state.sites),
-        "variance": last["variance"],
+        "variance": _finite(last["variance"]),
         "acceptance": _finite(last["acceptance"]),
         "effective_fraction": _finite(last["effective_fraction"]),
         "samples": None if record.config["sampling"]["exact"] else len(state.chains),

@@ -17,6 +17,8 @@ def upgrade(tree: Tree, version: int) -> None:
 
 def _from_format_4(tree: Tree) -> None:
     """The history gains the samples of each step, which only a target's stages could change."""
+    if "state" in tree:
+        tree["flops"] = None
     for state in filter(None, map(tree.get, ("state", "best", "leader"))):
         config = tree["config"]
         stages = [*config["stages"], *config.get("target", {}).get("stages", [])]

@@ -165,7 +165,8 @@ class Record:
     serial: int = 0
     seconds: float = 0.0
     devices: dict[str, float] = field(default_factory=dict)  # gpus and cores, as means over those
-    flops: float = 0.0  # of all ranks, as `plan` counts them; the present measurement is left out
+    # Of all ranks, as `plan` counts them, without the present measurement. None: not known.
+    flops: float | None = 0.0
     changes: list[dict[str, Any]] = field(default_factory=list)  # step, and keys: [before, after]
     notes: list[str] = field(default_factory=list)
     origin: dict[str, Any] | None = None
@@ -183,6 +184,10 @@ class Record:
     def position(self) -> int:
         """Along the stages' steps, of the trial that has come furthest."""
         return max(state.position for state in (self.state, self.best) if state)
+
+    def count(self, flops: float) -> None:
+        if self.flops is not None:
+            self.flops += flops
 
     def to_tree(self) -> dict[str, Any]:
         return asdict(self)

@@ -28,7 +28,7 @@ def summarise(folder: Folder) -> tuple[dict[str, Any], Record | None]:
     return _with_status(summary, running, status), record
 
 
-def quick_summary(folder: Folder, correlations: bool = True) -> dict[str, Any]:
+def quick_summary(folder: Folder, correlations: digest.Correlations = True) -> dict[str, Any]:
     """The same, quickly. A folder without a run is pending, and an unreadable one raises."""
     with files.explaining(f"cannot read {folder.path}"):
         running, status = folder.is_running(), folder.status()

@@ -39,7 +39,7 @@ def test_plan_run_watch_add_a_coupling_raise_the_samples_add_an_observable_and_e
         frames = support.cli("status", "runs", "--watch", "--every", 0.5, cwd=tmp_path).stdout
         running.communicate()
     assert running.returncode == 0
-    live = [line for line in frames.splitlines() if " running " in line and "so far" in line]
+    live = [line for line in frames.splitlines() if " running " in line]
     assert any("/128" in line and "stage 2/2" in line and "▁" in line for line in live)
     assert "2 finished" in frames.strip().splitlines()[-1]
     first = {path: path.read_bytes() for path in tmp_path.glob("runs/*/*.h5")}

@@ -132,6 +132,12 @@ def test_what_a_state_cannot_take_over_is_refused(source, setting, words):
         changes(source, trained(source), setting)
 
 
+def test_a_changed_run_measures_again_what_was_added_to_it():
+    stored = trained(support.TINY, "measure.observables=['spin', 'plaquette']")
+    config = planning.plan(read(support.TINY, ["sampling.samples=50"]), stored).config
+    assert config.as_dict()["measure"]["observables"] == ["spin", "plaquette"]
+
+
 def test_a_line_that_is_only_missing_is_no_change():
     with pytest.raises(InputError, match=r"optimizer\.momentum: 0\.5 in the run"):
         changes(DEFAULT, trained(DEFAULT, "optimizer.momentum=0.5"))
