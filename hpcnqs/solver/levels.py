@@ -20,10 +20,10 @@ from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.stepper import Stepper
 from hpcnqs.spins.blocks import Block
 from hpcnqs.store.records import Outcome, Record
-from hpcnqs.vmc import above
-from hpcnqs.vmc.sampled import Lower, MarkovChains, Samples
+from hpcnqs.vmc.sampled import Lower, MarkovChains
 
 _CLEAR = 3  # errors
+_MOST_OVERLAP = 0.1
 
 
 class _OfALevel(Session):
@@ -121,14 +121,8 @@ def _as_heats(record: Record) -> list[dict[str, Any]]:
 def _overlaps(problem: Problem, record: Record) -> list[str]:
     state = record.state
     stepper = Stepper(problem.in_stage(state.shape), state)
-    if not stepper.lower:
-        return []
-    theta, key = stepper.network.flatten(state.parameters), problem.key("survey", state.draws)
-    _, samples = stepper.source.draw(theta, state.chains, key)
-    assert isinstance(samples, Samples)
-    beside = samples.beside(stepper.lower)
-    most = problem.comm.on_root(lambda: above.overlaps(*beside).max())
-    return [f"it overlaps a lower level by {most:.2f} or more"] if most > 0.1 else []
+    most = stepper.survey(state.parameters, state.chains, 1)[0].get("overlap", 0)
+    return [f"it overlaps a lower level by {most:.2f} or more"] if most > _MOST_OVERLAP else []
 
 
 def _energy(level: Outcome) -> tuple[float, float]:

@@ -12,10 +12,13 @@ from hpcnqs.store.records import TrainingState
 from hpcnqs.vmc.full_sum import FullSum
 from hpcnqs.vmc.network import PreparedParameters, Tree
 from hpcnqs.vmc.readout import ReadoutSum
-from hpcnqs.vmc.sampled import MarkovChains, Samples
+from hpcnqs.vmc.sampled import MarkovChains
 from hpcnqs.vmc.step import step
 from hpcnqs.vmc.wave_function import WaveFunction
 from hpcnqs.vmc.weighted import ConfigurationSource, Weighted
+
+# On the overlap with a lower level. It must exceed the gap, which two turned spins' energy bounds.
+_PENALTY = 2
 
 
 def advance(
@@ -39,28 +42,27 @@ def _source(
     if key not in problem.sources:
         sweeps = config.sampling.sweeps
         problem.sources[key] = MarkovChains(wave_function, problem.hamiltonian, sampler, sweeps)
-    return problem.sources[key].of(wave_function)
+    # Those with another character are orthogonal to it anyway.
+    lower = [
+        each
+        for each in problem.whole.lower
+        if all(each.characters.get(label, name) == name for label, name in state.characters.items())
+    ]
+    return problem.sources[key].of(wave_function, lower, _PENALTY * config.model.coupling_at_a_site)
 
 
 class Stepper:
     def __init__(self, problem: Problem, state: TrainingState) -> None:
         self.problem, self.state = problem, state
         self.network = problem.network(state.prior)
-        key = self.network, frozenset(state.characters.items()), len(state.chains)
+        characters, level = frozenset(state.characters.items()), len(problem.whole.lower)
+        key = self.network, characters, len(state.chains), level
         if key not in problem.sources:
             if not problem.config.has_heats:  # no later state would use them
                 problem.sources.clear()
             problem.sources[key] = _source(problem, state, problem.wave_function(state))
         self.source: ConfigurationSource = problem.sources[key]
         self.wave_function = self.source.wave_function
-        # Those with another character are orthogonal to it anyway.
-        self.lower = [
-            each
-            for each in problem.whole.lower
-            if all(
-                each.characters.get(label, name) == name for label, name in state.characters.items()
-            )
-        ]
 
     def attempt(self, is_typical: bool = False) -> tuple[bool, dict[str, Any]]:
         """Whether the step was finite and so applied, and its figures."""
@@ -72,9 +74,6 @@ class Stepper:
             remembered = from_state_dict(remembered, state.optimiser)
 
         def update_from(here: Weighted) -> Update:
-            if self.lower:
-                assert isinstance(here, Samples)
-                here.repel(self.lower, self.problem.config.model.coupling_at_a_site)
             method = optimiser.typical_update if is_typical else optimiser.update
             return method(remembered, here, on_schedule, state.caution)
 

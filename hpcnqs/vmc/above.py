@@ -5,6 +5,8 @@ along φ is reversed. That part is (E_φ − E)c, and has as little noise as the
 where ψ is nearly φ, so a penalty pushes too, but only on an overlap that stands out of its noise.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 _CLEAR = 3  # errors
@@ -20,21 +22,20 @@ def _unit_vectors(p: np.ndarray, log_psi: np.ndarray, log_lower: np.ndarray) -> 
     return found
 
 
-def overlaps(p: np.ndarray, log_psi: np.ndarray, log_lower: np.ndarray) -> np.ndarray:
-    """|⟨φ|ψ⟩| of each lower level [level, sample], less what noise can explain."""
-    return abs(_clear_overlaps(p, _unit_vectors(p, log_psi, log_lower)))
-
-
-def _clear_overlaps(p: np.ndarray, phi: np.ndarray) -> np.ndarray:
-    found = p @ phi.conj()
-    error = np.linalg.norm(p[:, None] * (phi.conj() - found / 2 * (1 + abs(phi) ** 2)), axis=0)
-    return found * np.maximum(1 - _CLEAR * error / np.maximum(abs(found), 1e-300), 0)
+class Repelled(NamedTuple):
+    energies: np.ndarray  # in place of the local energies, for the forces
+    # On the energy. A state with some of a lower level then counts as worse than one without.
+    surcharge: float
+    overlap: float  # the largest, less what noise can explain
 
 
 def repelled(
     p: np.ndarray, energies: np.ndarray, log_psi: np.ndarray, log_lower: np.ndarray, penalty: float
-) -> np.ndarray:
-    """What takes the place of the local energies in the forces."""
+) -> Repelled:
+    """From samples with weights p. `log_lower` is [level, sample]."""
     phi = _unit_vectors(p, log_psi, log_lower)
-    along = (p * (energies - p @ energies)) @ phi.conj()
-    return energies + phi @ (penalty * _clear_overlaps(p, phi) - 2 * along)
+    c, force = p @ phi.conj(), (p * (energies - p @ energies)) @ phi.conj()
+    error = np.linalg.norm(p[:, None] * (phi.conj() - c / 2 * (1 + abs(phi) ** 2)), axis=0)
+    clear = c * np.maximum(1 - _CLEAR * error / np.maximum(abs(c), 1e-300), 0)
+    surcharge = 2 * abs(force) @ abs(c) + penalty * abs(clear) @ abs(clear)
+    return Repelled(energies + phi @ (penalty * clear - 2 * force), surcharge, abs(clear).max())

@@ -52,15 +52,19 @@ class MarkovChains(ConfigurationSource):
     ) -> None:
         super().__init__(wave_function, sampler.shard, in_parameter_space=False)
         self._sampler, self._sweeps = sampler, sweeps
+        self.lower: Sequence[Lower] = ()  # the levels to stay above
+        self.penalty = 0.0
         self._local = jax.jit(functools.partial(_local, wave_function, hamiltonian))
         self.mean_row = jax.jit(mean_row)
         self._weigh = jax.jit(self._weights_and_figures)
         self.log_psi = jax.jit(wave_function.log_psi)
 
-    def of(self, wave_function: WaveFunction) -> "MarkovChains":
+    def of(
+        self, wave_function: WaveFunction, lower: Sequence[Lower], penalty: float
+    ) -> "MarkovChains":
         """With the same programs, for a projection of the same shape."""
         other = copy.copy(self)
-        other.wave_function = wave_function
+        other.wave_function, other.lower, other.penalty = wave_function, lower, penalty
         return other
 
     def prepare(self, theta: np.ndarray) -> PreparedParameters:
@@ -71,6 +75,8 @@ class MarkovChains(ConfigurationSource):
         chains, accepted = self.timer("sample", walked)
         samples = self.on(theta, chains)
         samples.figures["acceptance"] = accepted.mean()
+        if self.lower:
+            samples.repel(self.lower, self.penalty)
         return chains, samples
 
     def on(self, theta: np.ndarray, chains: Any) -> "Samples":
@@ -123,23 +129,22 @@ class Samples(Weighted):
         means = self.source.shard.concurrently(self.source.mean_row, self._known_rows, weights)
         return list(zip(self._known_rows, means, strict=True))
 
-    def beside(self, lower: Sequence[Lower]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The weights, log ψ, and that of each lower level, on the samples of all ranks."""
-        shard, spins = self.source.shard, self.configurations.spins
+    def repel(self, lower: Sequence[Lower], penalty: float) -> None:
+        shard, (spins, _, p, energies) = self.source.shard, self.configurations
         log_lower = [
             shard.everyone(shard.map(each.log_psi, each.prepared, spins)) for each in lower
         ]
-        p = np.asarray(self.configurations.p)[: shard.total]
-        return p, shard.everyone(self._log_psi), np.array(log_lower)
-
-    def repel(self, lower: Sequence[Lower], penalty: float) -> None:
-        """From these levels. Its figures stay those of the Hamiltonian."""
-        p, log_psi, log_lower = self.beside(lower)
-        energies = np.array(self.configurations.energies)
-        energies[: len(p)] = self.comm.on_root(
-            lambda: above.repelled(p, energies[: len(p)], log_psi, log_lower, penalty)
+        p, energies, log_psi = np.asarray(p), np.array(energies), shard.everyone(self._log_psi)
+        real = slice(shard.total)  # the rest fills up the last rank
+        found = self.comm.on_root(
+            lambda: above.repelled(p[real], energies[real], log_psi, np.array(log_lower), penalty)
         )
+        energies[real] = found.energies
         self.configurations = self.configurations._replace(energies=energies)
+        self.figures |= {
+            "energy": self.figures["energy"] + found.surcharge,
+            "overlap": found.overlap,
+        }
 
     def distance(self, theta: np.ndarray) -> float:
         """Where neighbours are cheap, an amplitude is much of a step, so some samples must do."""

@@ -59,8 +59,9 @@ def defaults(model: Model, sector: Sector) -> Tree:
     known = space_group.generators(momentum)
     maps = [g for name in _symmetries(model, sector, symmetric) for g in known[name].values()]
     terms = len(space_group.group(momentum).with_all(tuple(maps)).terms)
-    # More parameters than there are amplitudes would gain nothing.
-    needed = -(-model.state_count(sector) // (terms * N * N))
+    # More parameters than there are amplitudes would gain nothing. A block may have far more.
+    scans = _scans(model, sector)
+    needed = _TERMS if scans else -(-model.state_count(sector) // (terms * N * N))
     samples = max(256, 4 * N)
     # Nor would more than the samples can fit. A determinant has about N², or 2N² if f ≠ fᵀ.
     rows = samples * _most_steps(model) * (2 if any(momentum) else 1)
@@ -74,7 +75,7 @@ def defaults(model: Model, sector: Sector) -> Tree:
             "determinants": determinants,
             "cell": list(lattice.extent),
             "symmetric": symmetric,
-            "scan": _scans(model, sector),
+            "scan": scans,
         },
         "sampling": {"samples": samples, "power": power, "exact": False},
         "measure": {"samples": 16384},
