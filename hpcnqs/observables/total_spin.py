@@ -65,7 +65,10 @@ class TotalSpin(Observable):
         measured = results["total_spin_squared"]
         if measured["mean"] is None or not model.is_isotropic_antiferromagnet:
             return []
-        S = abs(sector.sz) + np.arange(1 if sector.has_least_spin else 4)
+        if model.may_be_a_ferrimagnet and sector.spin is None:
+            S = np.arange(abs(sector.sz), model.sites / 2 + 1)
+        else:
+            S = abs(sector.sz) + np.arange(1 if sector.has_least_spin else 4)
         expected = min(S * (S + 1), key=lambda value: abs(value - measured["mean"]))
         if abs(measured["mean"] - expected) > _TOLERANCE + 3 * measured["error"]:
             return [f"S² is {measured['mean']:.2f}, far from this sector's {expected}"]
