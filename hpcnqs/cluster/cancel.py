@@ -33,7 +33,8 @@ def cancel(
         # Again and again, since a job may be starting or requeuing at any moment.
         while jobs := [each.job for each in picked(affected) if each.job]:
             if waiting := [job for job in jobs if job.waiting]:
-                slurm.scancel(waiting, "--state=PENDING")
+                # With that filter, scancel takes all waiting tasks of an array for one of them.
+                slurm.scancel(waiting, *([] if where else ["--state=PENDING"]))
             if running := [job for job in jobs if not job.waiting]:
                 if time.monotonic() > deadline:
                     say(f"{len(running)} job(s) did not save in time, and lose their latest steps")

@@ -71,7 +71,7 @@ def test_a_watcher_reads_only_what_moves_and_ends_with_the_sweep(sweep, monkeypa
 
 def test_exact_gives_each_point_of_a_sweep_without_an_L(tmp_path):
     (config := tmp_path / "field.toml").write_text(
-        'model = { name = "heisenberg", lattice = "chain", extent = [3, 1] }\n'
+        'model = { name = "heisenberg", lattice = "kagome", extent = [1, 1], boundary = "open" }\n'
         "measure.observables = []\n"
         'sweep.grid = { "sector.sz" = [0.5, -0.5], "model.J" = [1.0, 2.0] }'
     )

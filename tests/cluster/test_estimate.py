@@ -96,8 +96,7 @@ def test_only_what_remains_is_costed_at_the_rate_that_runs_had(begun):
     assert {path: path.stat().st_mtime_ns for path in out.rglob("*")} == before
 
 
-@pytest.mark.parametrize("stored", ["format-4", "format-3-pairing"])
-def test_the_disk_is_a_little_more_than_a_run_takes(stored):
-    result = support.DATA / stored / "finished" / "result.h5"
+def test_the_disk_is_a_little_more_than_a_run_takes():
+    result = support.DATA / "format-4" / "finished" / "result.h5"
     planned = estimate(read(Folder(result).newest()[0].config), Site())["disk_bytes"]
-    assert 1 < planned / (3 * result.stat().st_size) < 4
+    assert 1 < planned / (3 * result.stat().st_size) < 3

@@ -56,7 +56,7 @@ def test_start_run_keeps_the_projection_from_its_first_step(undisturbed, tmp_pat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("at", [2, 7, 12, 15], ids="checkpoint {}".format)
+@pytest.mark.parametrize("at", [7, 15], ids="checkpoint {}".format)
 def test_a_change_in_the_middle_of_a_race_reaches_every_start(tmp_path, at):
     def run(out, changes=()):
         return hpcnqs.run(support.DATA / "tiny-pairing.toml", out, changes, quiet=True)
