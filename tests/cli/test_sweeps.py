@@ -71,11 +71,11 @@ def test_a_watcher_reads_only_what_moves_and_ends_with_the_sweep(sweep, monkeypa
 
 def test_exact_gives_each_point_of_a_sweep_without_an_L(tmp_path):
     (config := tmp_path / "field.toml").write_text(
-        'model = { name = "heisenberg", lattice = "kagome", extent = [1, 1], boundary = "open" }\n'
+        'model = { name = "bonds", sites = 3, bonds = [[0, 1, 1.0], [1, 2, 1.0], [0, 2, 1.0]] }\n'
         "measure.observables = []\n"
-        'sweep.grid = { "sector.sz" = [0.5, -0.5], "model.J" = [1.0, 2.0] }'
+        'sweep.grid = { "sector.sz" = [0.5, -0.5], "model.delta" = [0.5, 1.0] }'
     )
-    shown = support.cli("exact", config, "--where", "J=2").stdout.splitlines()
+    shown = support.cli("exact", config, "--where", "delta=1").stdout.splitlines()
     assert [line.split() for line in shown[1:]] == [
-        [f"J=2.0_sz={sz}", "-0.5000000000", "-1.5000000000"] for sz in (0.5, -0.5)
+        [f"delta=1.0_sz={sz}", "-0.2500000000", "-0.7500000000"] for sz in (0.5, -0.5)
     ]
