@@ -152,7 +152,7 @@ def test_an_export_replaces_only_an_export(sweep):
 @pytest.mark.slow
 def test_the_gap_of_two_default_runs_is_that_of_exact_diagonalisation(tmp_path):
     for sz in (0, 1):
-        config = {"model": {"L": 4, "J": 0.8}, "sector": {"sz": sz}}
+        config = {"model": {"L": 4, "J": 0.8}, "sector": {"sz": sz}, "measure": {"observables": []}}
         hpcnqs.run(config, tmp_path / str(sz), quiet=True)
     ground, triplet = (
         scipy.sparse.linalg.eigsh(support.hamiltonian(0.8, sz), 1, which="SA")[0][0]
