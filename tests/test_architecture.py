@@ -14,7 +14,8 @@ HOMES = {
     for kind in ("model", "ansatz")
     for name, path in registry.BUILT_IN[kind].items()
 }
-MADE_OF = {"pairing-vit": ("pairing", "vit")}
+MADE_OF = {"pairing-vit": ("pairing", "vit"), "j1-j2": ("heisenberg",)}
+PLAIN_WORDS = {"bonds"}  # also a start, and a key of the results
 
 
 @pytest.fixture(scope="module")
@@ -36,6 +37,6 @@ def test_a_name_stands_only_in_the_registry_and_its_own_file(words, name):
         homes = [home, *(HOMES[whole] for whole, parts in MADE_OF.items() if name in parts)]
         if file == Path(registry.__file__) or any(map(file.with_suffix("").is_relative_to, homes)):
             continue
-        assert name not in used, file
+        assert name in PLAIN_WORDS or name not in used, file
         if name != registry.PASSED:
             assert not any(f"{word}.".startswith(f"{module}.") for word in used), file

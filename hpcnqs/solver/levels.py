@@ -98,8 +98,6 @@ def _session(problem: Problem, session: Session, lower: list[Record], number: in
     # What the other blocks have shown still holds. That of the last level needs a new heat.
     last = _block(problem.config, lower[-1])
     record.trials = [each for each in _as_heats(lower[-1]) if not last.holds(each["characters"])]
-    if last.states > sum(last.holds(each.state.characters) for each in lower):
-        record.untried = [trials.in_block(lower[-1].state.prior, last)]
     whole.further[str(number)] = record
     trials.go_on(problem, own := _OfALevel(session, record))
     return own

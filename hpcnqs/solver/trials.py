@@ -66,7 +66,7 @@ def block_of(config: Config, characters: dict[str, str]) -> Block | None:
     return next((block for block in config.blocks if block.holds(characters)), None)
 
 
-def in_block(prior: str, block: Block) -> str:
+def _in_block(prior: str, block: Block) -> str:
     """The name of that start within a block."""
     return ", ".join(filter(None, (prior.partition(", ")[0], block.name)))
 
@@ -76,18 +76,23 @@ def _counts(config: Config, characters: dict[str, str]) -> bool:
     return not config.ansatz.tries_every_character or block_of(config, characters) is not None
 
 
-def _unscanned(config: Config, record: Record) -> list[str]:
-    if record.lower_steps:  # it has taken over the heats of the level below
-        return []
-    best = min(_heats(record), key=lambda trial: _hope(config, trial))["prior"]
+def _unscanned(problem: Problem, record: Record) -> list[str]:
+    """The best start, in each block that has had no trial and has a state left."""
+    config = problem.config
+    best = min(_heats(record), key=lambda trial: _hope(config, trial), default=None)
     tried = [block_of(config, trial["characters"]) for trial in record.trials]
-    return [in_block(best, block) for block in config.blocks if block not in tried]
+    return [
+        _in_block(best["prior"] if best else config.priors()[0], block)
+        for block in config.blocks
+        if block not in tried
+        and block.states > sum(block.holds(each.characters) for each in problem.lower)
+    ]
 
 
 def _begun(problem: Problem, prior: str) -> TrainingState:
     config = problem.config
     for block in config.blocks if config.ansatz.tries_every_character else ():
-        if prior == in_block(prior, block):
+        if prior == _in_block(prior, block):
             state = fresh_state(problem, prior.partition(", ")[0])
             return replace(state, prior=prior, characters=dict(block.characters))
     return fresh_state(problem, prior)
@@ -123,7 +128,7 @@ def go_on(problem: Problem, session: Session) -> None:
     had_a_heat = {trial["prior"] for trial in _heats(record)}
     record.untried = record.untried or _seconds(record, record.leader)
     if config.ansatz.tries_every_character and not record.untried:
-        record.untried = session.comm.on_root(lambda: _unscanned(config, record))
+        record.untried = session.comm.on_root(lambda: _unscanned(problem, record))
     if record.untried:
         prior = record.untried.pop(0)
         is_telling = SECOND_CHARACTER not in prior or config.heats_are_projected
