@@ -60,16 +60,17 @@ def test_a_finished_run_repeats_its_last_stages_length_and_an_unfinished_one_onl
     assert changes(support.TINY, stopped, "ansatz.layers=2")["stages.1.steps"] == [6, 9]
 
 
-SETTINGS = ["sampling.samples={}00", "ansatz.determinants={}", "optimizer.rate.start=0.0{}"]
-SETTINGS += ["optimizer.shift={}e-4", "optimizer.rate=0.0{}", "optimizer.momentum=0.0{}"]
+SETTINGS = ["sampling.samples={0}00", "ansatz.determinants={1}", "optimizer.rate.start=0.0{0}"]
+SETTINGS += ["optimizer.shift={0}e-4", "optimizer.rate=0.0{0}", "optimizer.momentum=0.0{0}"]
 
 
 @given(st.lists(st.sampled_from(SETTINGS), min_size=1, max_size=4))
 def test_no_config_that_a_run_has_had_changes_it_again(edits):
     stored = first = trained(DEFAULT)
     for number, edit in enumerate(edits, 5):
-        stored = trained(DEFAULT, edit.format(number), after=stored)
-        for request in (read(DEFAULT, [edit.format(number)]), read(DEFAULT), read(stored.config)):
+        setting = edit.format(number, 3 * 2 ** (number - 4))
+        stored = trained(DEFAULT, setting, after=stored)
+        for request in (read(DEFAULT, [setting]), read(DEFAULT), read(stored.config)):
             planned = planning.plan(request, stored)
             assert (planned.changes, planned.config.as_dict()) == ({}, stored.config)
     assert len(stored.changes) == len(edits)
@@ -113,6 +114,7 @@ def test_a_targets_stages_follow_the_change_and_its_limit_on_steps_holds():
     [
         (DEFAULT, "sampling.samples=100", "256 in the run, 100 in the config"),
         (DEFAULT, "ansatz.determinants=1", "3 in the run, 1 in the config"),
+        (DEFAULT, "ansatz.determinants=4", "multiple of 3 keeps the trained state, such as 6"),
         (DEFAULT, "ansatz.starts=['neel']", "ansatz.starts"),
         (DEFAULT, "precision=float64", "set start.run"),
         (

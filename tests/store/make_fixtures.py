@@ -1,16 +1,28 @@
-"""What wrote tests/data/format-1-kinds, under the release of that format. Never remake those."""
+"""What writes the stored runs of tests/data. Never remake those of a released format.
+
+`python -m tests.store.make_fixtures format DIR` writes format-N and format-N-levels, for today's N.
+`... kinds DIR` wrote format-1-kinds, under the release of that format.
+"""
 
 import os
 import shutil
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import flax.linen as nn
 import jax.numpy as jnp
 
 import hpcnqs
+from hpcnqs.cluster.batch import END, Batch, Slot
+from hpcnqs.config import read
+from hpcnqs.config.user_code import UserCode
 from hpcnqs.runner.session import Session
+from hpcnqs.store import files
+from hpcnqs.store.campaign import Campaign
+from hpcnqs.sweeps.tasks import tasks
+from tests import support
 
 SHORT = {
     "precision": "float64",
@@ -71,7 +83,29 @@ def only_the_newest(folder):
         file.unlink()
 
 
-def main(out):
+def of_this_format(data):
+    """A sweep with a cancelled and a finished run, and a run of two levels that was changed."""
+    out = data / f"format-{files.FORMAT_VERSION}"
+    _, saved = support.with_checkpoints(support.run, out / "finished", {"measure.hidden": 8})
+    name, content = saved[7]
+    (out / "stopped").mkdir()
+    (out / "stopped" / name).write_bytes(content)
+    (task,) = tasks(read(support.TINY, {"measure.hidden": 8}), None)
+    campaign, stopped = Campaign(out), replace(task, name="stopped", base=".")
+    campaign.add({"stopped": task.entry(), "finished": task.entry()})
+    slot = Slot(batch := Batch.create(campaign, [stopped], UserCode(), will_move=True), 0)
+    batch.mark("submitted")
+    slot.write(END, state="stopped", reason="cancelled", reached=[0, 6, 0], idle=[], stalls=0)
+    slot.file("log").write_text("job 1: stopped: cancelled\n")
+
+    levels = out.with_name(f"{out.name}-levels") / "finished"
+    for changes in ({}, {"sampling.samples": 30}):
+        hpcnqs.run(support.DATA / "tiny-levels.toml", levels, changes, quiet=True)
+    for folder in (out / "finished", levels):
+        only_the_newest(folder)
+
+
+def kinds(out):
     pause = Session.pause
 
     def stopping(session):
@@ -93,4 +127,4 @@ def main(out):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    {"format": of_this_format, "kinds": kinds}[sys.argv[1]](Path(sys.argv[2]))

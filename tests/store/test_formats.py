@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 import hpcnqs
+from hpcnqs.calculation import planning
 from hpcnqs.cluster.status import status
+from hpcnqs.config import read
 from hpcnqs.reports.collect import collect
 from hpcnqs.store import files
 from hpcnqs.store.campaign import Campaign
+from hpcnqs.store.folder import Folder
 from tests import support
 
 
@@ -21,6 +24,7 @@ def stored(request, tmp_path):
 def test_the_parameters_still_mean_the_same_state(stored):
     run = hpcnqs.load(stored / "finished")
     assert (run.state, run.step, len(run.history["energy"])) == ("finished", 10, 10)
+    assert set(run.history["samples"]) == {25}
     assert run.correlations["spin_correlation"]["mean"][0, 0] == pytest.approx(0.75)
     np.testing.assert_allclose(
         np.exp(run.log_psi(run.representations["spins"]) - run.representations["log_psi"]), 1
@@ -54,3 +58,14 @@ def test_a_run_in_the_further_stages_of_its_target_resumes_to_the_stored_limits(
     finished = hpcnqs.load(stored / "finished")
     for name in ("energy_limit", "m2_limit"):
         assert resumed.results[name] == pytest.approx(finished.results[name], abs=1e-6)
+
+
+def test_a_changed_run_of_two_levels_opens_whole_and_is_left_alone(tmp_path):
+    stored = shutil.copytree(support.DATA / "format-5-levels" / "finished", tmp_path / "run")
+    record = Folder(stored).newest()[0]
+    assert record.changes[0]["keys"]["sampling.samples"] == [25, 30]
+    (level,) = record.further.values()
+    assert level.lower_steps == [record.state.step]
+    assert level.outcome.results["energy"] == record.outcome.results["energy_1"]
+    request = read(support.DATA / "tiny-levels.toml")
+    assert planning.is_complete(planning.plan(request, record).config, record, request.code)
