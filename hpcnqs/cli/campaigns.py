@@ -134,13 +134,14 @@ def cancel(
 def collect(
     sweep: SweepFolder,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write it as CSV too.")] = None,
+    conditions: Conditions = None,
     as_json: Json = False,
 ) -> None:
     """Put the finished runs into one table, DIR/results.h5, and list the others."""
     from hpcnqs.reports.collect import collect
     from hpcnqs.store.campaign import Campaign
 
-    emit(collect(Campaign(sweep), csv), as_json, text.collected)
+    emit(collect(Campaign(sweep), csv, picked(sweep, conditions)), as_json, text.collected)
 
 
 @app.command()
@@ -151,12 +152,14 @@ def report(
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The report's folder.")],
     umap: Annotated[bool, typer.Option(help="Embed hidden vectors, which takes a minute.")] = True,
+    conditions: Conditions = None,
     as_json: Json = False,
 ) -> None:
     """Fits, figures, Table 1 and one index.html, from whatever has finished."""
     from hpcnqs.reports.report import report
 
-    emit(report(source, out, umap=umap), as_json, text.reported)
+    made = report(source, out, umap=umap, points=picked(source, conditions))
+    emit(made, as_json, text.reported)
 
 
 @app.command(help=results.export.__doc__)

@@ -40,10 +40,15 @@ def without_collecting_garbage() -> Iterator[None]:
 
 
 @without_collecting_garbage()
-def collect(campaign: Campaign, csv_file: Path | None) -> dict[str, Any]:
+def collect(
+    campaign: Campaign, csv_file: Path | None, points: Sequence[str] | None = None
+) -> dict[str, Any]:
     """Write `results.h5`, and return what it holds and lacks. Runs may be writing meanwhile."""
-    runs = summaries(campaign, correlations=False)
-    rows, missing = list(tabulated(runs).values()), unfinished(runs)
+    every = summaries(campaign, correlations=False)
+    runs = picked(every, points)
+    # A picked run keeps its gap where its ground state is not picked.
+    rows = [cells for each, cells in tabulated(every).items() if each.name in runs]
+    missing = unfinished(runs)
     table, by_column = campaign.path / "results.h5", transposed(rows)
     arrays = {name: as_array(values) for name, values in by_column.items()}
     with output.together() as stage:

@@ -33,9 +33,11 @@ def fits(source: Location) -> list[dict[str, Any]]:
     return [fit.as_dict() for fit in analyse(sources.read(source).rows).fits]
 
 
-def report(source: Location, out: Location, *, umap: bool = True) -> dict[str, Any]:
+def report(
+    source: Location, out: Location, *, umap: bool = True, points: Sequence[str] | None = None
+) -> dict[str, Any]:
     """Write the report into the folder `out`, and return what it holds and lacks."""
-    data = sources.read(source)
+    data = sources.read(source, points)
     folder = Path(out).resolve()
     analysis = analyse(data.rows)
     ground = energies(analysis)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ class StoredRun:
     """A run whose folder is at hand, finished or not."""
 
     row: Row
-    summary: dict[str, Any]
+    summary: Mapping[str, Any]
     folder: Folder
 
     @property
@@ -62,11 +62,11 @@ def _as_measured(cells: dict[str, Any], names: set[Any]) -> dict[str, Any]:
     return cells
 
 
-def read(location: Location) -> Source:
+def read(location: Location, points: Sequence[str] | None = None) -> Source:
     path = Path(location).resolve()
     with files.explaining(f"cannot read {location}"):
         if files.is_folder(path):
-            return _folder(path)
+            return _folder(path, points)
         if path.suffix.lower() in (".h5", ".hdf5") or files.verified_checksum(path):
             return _hdf5(path)
         lines = spreadsheet.read(path)
@@ -77,14 +77,14 @@ def read(location: Location) -> Source:
     return Source(path, {f"row {n}": cells for n, (_, cells) in enumerate(lines, 1)}, unused=unused)
 
 
-def _folder(path: Path) -> Source:
+def _folder(path: Path, points: Sequence[str] | None) -> Source:
     campaign = Campaign(path)
     if files.exists(path / "results.h5") and not campaign.points() and not campaign.runs():
         return _hdf5(path / "results.h5")  # only the table was copied from the cluster
-    return _runs(campaign, collect.summaries(campaign))
+    return _runs(campaign, collect.picked(collect.summaries(campaign), points))
 
 
-def _runs(campaign: Campaign, summaries: dict[str, dict[str, Any]]) -> Source:
+def _runs(campaign: Campaign, summaries: collect.Summaries) -> Source:
     labels = {name: campaign.path.name if name == "." else name for name in summaries}
     runs = {labels[name]: summary for name, summary in summaries.items()}
     stored = [

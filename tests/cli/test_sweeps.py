@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import hpcnqs
 from hpcnqs.calculation.measuring import More
 from hpcnqs.cli import watch
 from hpcnqs.cluster.status import Follower, status
@@ -79,3 +80,15 @@ def test_exact_gives_each_point_of_a_sweep_without_an_L(tmp_path):
     assert [line.split() for line in shown[1:]] == [
         [f"delta=1.0_sz={sz}", "-0.2500000000", "-0.7500000000"] for sz in (0.5, -0.5)
     ]
+
+
+def test_a_table_an_export_and_a_report_hold_only_the_picked_points(sweep, tmp_path_factory):
+    out = tmp_path_factory.mktemp("out")
+    for command, count in [
+        (["collect", sweep.path], "rows"),
+        (["export", sweep.path, out / "some.h5"], "rows"),
+        (["report", sweep.path, "--out", out / "report", "--no-umap"], "unfinished"),
+    ]:
+        made = json.loads(support.cli(*command, "--where", "seed=2,3", "--json").stdout)
+        assert made[count] == (1 if count == "rows" else {"seed=3": "stopped"})
+    assert len(hpcnqs.table(sweep.path / "results.h5")) == len(hpcnqs.table(out / "some.h5")) == 1
