@@ -82,6 +82,8 @@ def _stages(config: Config) -> None:
     for number, stage in enumerate(config.stages):
         key = f"stages.{number}.symmetry"
         translated |= "translation" in stage.symmetry
+        if stage.enough and stage.least_gain is None:
+            raise InputError(f"stages.{number}.enough: it needs least_gain, which may be 0")
         if "winding" in stage.symmetry and not config.model.has_gauss_law:
             raise InputError(f"{key}: only a model under a Gauss law has winding sectors")
         is_real_already = number and config.conjugates(number - 1)

@@ -59,6 +59,7 @@ class Stage(Table):
     shift: Positive | None = None  # λ from this stage on
     # With this, `steps` is the most: it ends once its variance falls by less than this share.
     least_gain: Annotated[float, Field(ge=0, lt=1)] | None = None
+    enough: Positive | None = None  # and at once, if the variance a site falls below this many J²
     ansatz: dict[str, Any] | None = None  # the keys of a plainer state, for this stage alone
 
 

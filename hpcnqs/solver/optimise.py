@@ -16,7 +16,7 @@ from hpcnqs.solver.guard import Guard
 from hpcnqs.solver.plateau import has_stopped_gaining, is_beaten
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.stepper import Stepper, advance
-from hpcnqs.solver.symmetrise import SECOND_CHARACTER, symmetrise
+from hpcnqs.solver.symmetrise import start_of, symmetrise
 from hpcnqs.store.records import HISTORY, Record, TrainingState
 from hpcnqs.vmc.network import Tree
 
@@ -32,8 +32,7 @@ def fresh_state(
     stage = stage % len(problem.config.stages) if stage < 0 else stage
     plain = problem.in_stage(stage)
     network = plain.network(prior)
-    start = prior.partition(SECOND_CHARACTER)[0]
-    theta = network.flatten(parameters or plain.initial_parameters(start))
+    theta = network.flatten(parameters or plain.initial_parameters(start_of(prior)))
     state = TrainingState(prior, network.unflatten(theta), plain.first_chains(), shape=stage)
     state.grown = parameters is not None
     state.spared = sum(each.steps for each in problem.config.every_stage[:stage])
@@ -94,12 +93,13 @@ def _end_stage(problem: Problem, session: Session) -> None:
 
 def _has_stopped_gaining(stepper: Stepper) -> bool:
     config, state = stepper.problem.config, stepper.state
-    if (least_gain := config.every_stage[state.stage].least_gain) is None:
+    stage = config.every_stage[state.stage]
+    if (least_gain := stage.least_gain) is None:
         return False
     rows = stepper.source.shard.total * stepper.wave_function.projection.rows
     return stepper.problem.comm.on_root(
         lambda: has_stopped_gaining(
-            state, least_gain, config.model.coupling, stepper.network.size / rows
+            state, least_gain, config.model.coupling, stepper.network.size / rows, stage.enough
         )
     )
 

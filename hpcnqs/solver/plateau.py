@@ -26,7 +26,11 @@ def last_fall(energy: np.ndarray, span: int) -> tuple[float, float]:
 
 
 def has_stopped_gaining(
-    state: TrainingState, least_gain: float, coupling: float, parameters_a_row: float
+    state: TrainingState,
+    least_gain: float,
+    coupling: float,
+    parameters_a_row: float,
+    enough: float | None = None,
 ) -> bool:
     """Compares the last third of the stage with the middle third.
 
@@ -37,7 +41,7 @@ def has_stopped_gaining(
     energy, variance = (_of_this_stage(state, name) for name in ("energy", "variance"))
     if len(energy) < _EVERY or np.sum(state.history["stage"] == state.stage) % _EVERY:
         return False
-    if variance[-_EVERY:].max() < _EXACT * state.sites * coupling**2:
+    if variance[-_EVERY:].max() < (enough or _EXACT) * state.sites * coupling**2:
         return True
     if len(energy) < max(_FIRST, ROWS_A_PARAMETER * parameters_a_row) or not least_gain:
         return False

@@ -20,7 +20,7 @@ from hpcnqs.solver.levels import lowest_levels
 from hpcnqs.solver.measure import outdated
 from hpcnqs.solver.optimise import as_many, fresh_state, revise
 from hpcnqs.solver.problem import WINDINGS, Problem
-from hpcnqs.solver.symmetrise import SECOND_CHARACTER
+from hpcnqs.solver.symmetrise import start_of
 from hpcnqs.store.records import Outcome, Record, TrainingState
 
 
@@ -60,6 +60,10 @@ def _lists(config: Config, characters: Mapping[str, str]) -> bool:
     if any("winding" in stage.symmetry for stage in config.stages):
         listed.update(WINDINGS)
     return listed.issuperset(characters)
+
+
+def _scans_anew(config: Config, old: Config) -> bool:
+    return config.ansatz.tries_every_character and not old.ansatz.tries_every_character
 
 
 def _losers(record: Record) -> list[str]:
@@ -158,7 +162,8 @@ class Solve:
             }
         # A grown state keeps its prior, so one that has crossed a phase boundary meets a rival too.
         rivals = priors if source and config.has_heats else [p for p in priors if p != state.prior]
-        if source and growth.is_same_system(config, old := self._config_of(source)):
+        old = source and self._config_of(source)
+        if old and growth.is_same_system(config, old) and not _scans_anew(config, old):
             rivals = [prior for prior in rivals if prior not in old.priors()]  # it has met those
         size, given = self.problem.network(state.prior).size, self.planned.given
         record = Record(config.as_dict(), given, {}, size, state, origin=origin)
@@ -170,7 +175,7 @@ class Solve:
         config, old = self.problem.config, self._config_of(source)
         stage = growth.first_stage(config, old)
         parameters = self.problem.in_stage(stage).grown(old, source.state)
-        prior = source.state.prior.partition(SECOND_CHARACTER)[0]
+        prior = start_of(source.state.prior)
         state = fresh_state(self.problem, prior, parameters, stage)
         if growth.is_same_system(config, old) and _lists(config, source.state.characters):
             # Training under a projection leaves the rest of Ψ free, so without it ψ is far worse.

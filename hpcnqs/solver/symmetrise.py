@@ -29,6 +29,11 @@ _SAMPLES, _MAX_ROUNDS, _BINS = 2048, 32, 32
 Weigh = Callable[[Group, list[Group]], list[stats.Estimate]]
 
 
+def start_of(prior: str) -> str:
+    """Without the second character or the block that its name may go on with."""
+    return prior.partition(", ")[0]
+
+
 def symmetrise(problem: Problem, session: Session) -> None:
     """Look at each generator that the stages so far list and the state is not yet projected on."""
     state = session.record.state

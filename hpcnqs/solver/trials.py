@@ -6,7 +6,6 @@ end lowest. What the whole recipe gains on a heat is in proportion to the heat's
 Under `ansatz.scan`, the best start then has a heat in each block of the sector.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from hpcnqs.calculation.config import Config
@@ -14,7 +13,7 @@ from hpcnqs.runner.session import Session
 from hpcnqs.solver.optimise import fresh_state, run_stages
 from hpcnqs.solver.plateau import JUDGED, MOST_GAIN, reached
 from hpcnqs.solver.problem import Problem
-from hpcnqs.solver.symmetrise import SECOND_CHARACTER
+from hpcnqs.solver.symmetrise import SECOND_CHARACTER, start_of
 from hpcnqs.spins.blocks import Block
 from hpcnqs.store.records import Record, TrainingState
 
@@ -68,7 +67,7 @@ def block_of(config: Config, characters: dict[str, str]) -> Block | None:
 
 def _in_block(prior: str, block: Block) -> str:
     """The name of that start within a block."""
-    return ", ".join(filter(None, (prior.partition(", ")[0], block.name)))
+    return ", ".join(filter(None, (start_of(prior), block.name)))
 
 
 def _counts(config: Config, characters: dict[str, str]) -> bool:
@@ -90,12 +89,11 @@ def _unscanned(problem: Problem, record: Record) -> list[str]:
 
 
 def _begun(problem: Problem, prior: str) -> TrainingState:
-    config = problem.config
+    config, state = problem.config, fresh_state(problem, prior)
     for block in config.blocks if config.ansatz.tries_every_character else ():
         if prior == _in_block(prior, block):
-            state = fresh_state(problem, prior.partition(", ")[0])
-            return replace(state, prior=prior, characters=dict(block.characters))
-    return fresh_state(problem, prior)
+            state.characters = dict(block.characters)
+    return state
 
 
 def _hope(config: Config, trial: Trial, gain: float = _LIKELY) -> float:

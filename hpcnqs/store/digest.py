@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pydantic_core
 
 from hpcnqs.store import files, live
 from hpcnqs.store.records import Record
@@ -132,7 +133,7 @@ def read(
         if text != _sealed(text.rpartition(_SEAL)[0]):
             return None
         lines = text.split(b"\n")
-        content = json.loads(text if correlations is True else b"".join(lines[::2]))
+        content = pydantic_core.from_json(text if correlations is True else b"".join(lines[::2]))
         path = folder / content["file"]
         if content["beside"] == [each.name for each in saved] and (
             # A copy has another time, so there the contents decide.

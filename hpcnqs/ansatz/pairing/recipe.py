@@ -11,6 +11,7 @@ from hpcnqs.spins.sector import Sector
 
 _TERMS = 200  # determinants in the projected sum. The error falls nearly as their inverse
 _LEAST_GAIN = 0.2
+_ENOUGH = 1e-5  # the variance a site for a scan, which trains many states. The error is a fifth
 _SEARCH_SHIFT, SHIFT = 1e-3, 3e-5
 _ANY_STAGES_SHIFT = 1e-4  # for the user's own stages, which may begin from a random state
 
@@ -96,13 +97,14 @@ def stages(
 
     `shift` is that of the whole state, or None if the user's holds in every stage.
     """
-    search = {"ansatz": plainest, "least_gain": _LEAST_GAIN}
+    gaining = {"least_gain": _LEAST_GAIN} | ({"enough": _ENOUGH} if _scans(model, sector) else {})
+    search = {"ansatz": plainest} | gaining
     search_shift, whole_shift = (
         {"shift": each} if shift else {} for each in (_SEARCH_SHIFT, shift)
     )
     return [
         {"steps": 100, "symmetry": recipe.named_symmetries(model, sector)} | search | search_shift,
         {"steps": 100, "symmetry": _symmetries(model, sector, symmetric)} | search,
-        {"steps": _most_steps(model), "symmetry": [], "least_gain": _LEAST_GAIN} | whole_shift,
+        {"steps": _most_steps(model), "symmetry": []} | gaining | whole_shift,
         {"steps": 60, "symmetry": [], "least_gain": 0.0},
     ]

@@ -10,6 +10,7 @@ from hpcnqs.ansatz.pairing import cell as cells
 from hpcnqs.ansatz.pairing.recipe import least_cell
 from hpcnqs.lattices import Lattice
 from hpcnqs.models import Model
+from hpcnqs.spins.sector import ups
 from hpcnqs.spins.terms import EXCHANGE
 
 if TYPE_CHECKING:
@@ -114,12 +115,16 @@ def grown(config: "Config", old: "Config", trained: Tree, spread: float) -> Tree
         f = cells.parameters(f, repeating)[:, repeating]
         f = cells.on_lattice(f, old_lattice, lattice, shared)
     copies = np.arange(now.determinants) % before.determinants
-    kept = {"pairs": cells.parameters(f, numbers)[copies]}
+    # Each old determinant keeps its share of the sum, however many copies it gets.
+    counts, degree = np.bincount(copies), ups(lattice.sites, abs(config.sector.sz))
+    scale = (counts.max() / counts[copies]) ** (1 / degree)
+    kept = {"pairs": scale[:, None] * cells.parameters(f, numbers)[copies]}
 
     noise = _noise(config)
     if "orbitals" in noise:
         fits = trained.get("orbitals", np.zeros(0)).shape[1:] == noise["orbitals"].shape[1:]
-        kept["orbitals"] = trained["orbitals"][copies] if fits else noise["orbitals"]
+        orbitals = trained["orbitals"][copies] if fits else noise["orbitals"]
+        kept["orbitals"] = scale[:, None, None] * orbitals
     is_freer = list(shared) != now.cell or before.symmetric > now.symmetric
     if not is_freer and now.determinants <= before.determinants:
         return kept
