@@ -115,13 +115,6 @@ def _enriches(old: Tree, key: str, value: Any, request: Request) -> bool:
         plain, rich = (assemble(each, request.code) for each in (old, _with(old, {key: value})))
     except InputError:
         return False
-    if rich.ansatz.is_a_projection and key == f"ansatz.{rich.ansatz.key_to_enrich}":
-        had = getattr(plain.ansatz, key.partition(".")[2])
-        if value > had and value % had:  # more copies of some terms would weigh the sum anew
-            raise InputError(
-                f"{key}: only a multiple of {had} keeps the trained state, such as "
-                f"{had * (value // had + 1)}"
-            )
     advice = [each.ansatz.advice(each.model, each.sector) for each in (plain, rich)]
     is_richer = rich.parameter_count > plain.parameter_count and advice[0] == advice[1]
     return is_richer and not rich.ansatz.growth_faults(rich, plain)

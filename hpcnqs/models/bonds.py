@@ -38,6 +38,14 @@ class Bonds(Model):
         angles = 2 * np.pi * np.arange(self.count) / self.count
         return self.count / (2 * np.pi) * np.c_[np.cos(angles), np.sin(angles)]
 
+    def distances(self) -> np.ndarray:
+        """In bonds along the shortest path."""
+        from scipy.sparse.csgraph import shortest_path
+
+        joined = np.zeros((self.count, self.count))
+        joined[*self._terms[0].sites.T] = 1
+        return np.minimum(shortest_path(joined, directed=False), self.count)
+
     def segments(self, bonds: np.ndarray) -> np.ndarray:
         return self.positions()[bonds]
 

@@ -63,6 +63,10 @@ class Model(Component):
         """Where its sites are drawn, as [site, axis]."""
         return self.lattice().positions()
 
+    def distances(self) -> np.ndarray:
+        """Between its sites, as [i, j]."""
+        return self.lattice().distances()
+
     def segments(self, bonds: np.ndarray) -> np.ndarray:
         """Where these bonds are drawn, as [bond, end, axis]."""
         return self.lattice().segments(bonds)

@@ -6,9 +6,12 @@ Each level lies in one. A search for the lowest levels that is to miss none must
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
 
 import numpy as np
 
+from hpcnqs.lattices import Lattice
 from hpcnqs.lattices.maps import Map
 from hpcnqs.lattices.symmetry import Group, Turn, character_name
 from hpcnqs.spins.sector import Sector, ups
@@ -36,13 +39,20 @@ def blocks(
     named: Group, generators: dict[str, Map], sector: Sector, has_least_spin: bool
 ) -> list[Block]:
     """One of each kind that holds a state. `named` has the characters that the sector fixes."""
-    found = list(_split(named, generators))
-    kept = [(*each, 1) for each in found] if sector.characters else _distinct(found, generators)
+    return _blocks(named, tuple(generators.items()), sector.sz, has_least_spin)
+
+
+@cache  # a sweep's thousands of points share a few
+def _blocks(
+    named: Group, generators: tuple[tuple[str, Map], ...], sz: float, has_least_spin: bool
+) -> list[Block]:
+    found = list(_split(named, dict(generators)))
+    # A symmetry may take a named character into another, so its copies would not count.
+    is_named = bool(named.generated_by)
+    kept = [(*each, 1) for each in found] if is_named else _distinct(found, dict(generators))
     listed = []
     for turns, group, copies in kept:
-        states = _states(group, sector.sz)
-        if has_least_spin:
-            states -= _states(group, abs(sector.sz) + 1)
+        states = _states(group, sz) - (_states(group, abs(sz) + 1) if has_least_spin else 0)
         if states > 0:
             characters = {label: character_name(turn) for label, turn in turns.items()}
             listed.append(Block(characters, copies, states))
@@ -95,30 +105,47 @@ def _distinct(
 
 def _states(group: Group, sz: float) -> int:
     """Of this Sz and with the group's characters, by Burnside's count."""
-    whole, sites = group.with_translations(), group.lattice.sites
-    count = ups(sites, sz)
-    if not 0 <= count <= sites:
+    lattice, count = group.lattice, ups(group.lattice.sites, sz)
+    if not 0 <= count <= lattice.sites:
         return 0
-    total = sum(
-        math.cos(2 * math.pi * turn) * _unmoved(whole.lattice.sources(g), g.flip, count)
-        for g, turn in whole.terms.items()
-    )
-    return round(total / len(whole.terms)) if total > 1e-9 * math.comb(sites, count) else 0
+    x, y = lattice.cells()[:, :: len(lattice.basis)]
+    is_a_period = ~np.any(lattice.supercell(group.period).reduced(x, y), axis=0)
+    periods = list(zip(x[is_a_period].tolist(), y[is_a_period].tolist(), strict=True))
+    phases = np.array([float(group.translation_turn(*shift)) for shift in periods])
+    shares = [
+        np.cos(2 * np.pi * (phases + float(turn))) * _unmoved(lattice, g, tuple(periods), count)
+        for g, turn in group.terms.items()
+    ]
+    share = Fraction(np.mean(shares))
+    return round(share * math.comb(lattice.sites, count)) if share * np.size(shares) > 1e-9 else 0
 
 
-def _unmoved(sources: np.ndarray, flips: bool, count: int) -> float:
-    """How many configurations with so many spins up a map leaves as they are."""
-    lengths, place = np.zeros(len(sources), int), sources
-    for length in range(1, len(sources) + 1):
-        lengths[(place == np.arange(len(sources))) & (lengths == 0)] = length
-        if lengths.all():
-            break
-        place = sources[place]
-    cycles = [n for n, sites in enumerate(np.bincount(lengths)) for _ in range(sites // max(n, 1))]
-    if flips:  # the spins must alternate along each cycle
-        return 2.0 ** len(cycles) * (2 * count == len(sources) and not any(n % 2 for n in cycles))
-    ways = np.zeros(len(sources) + 1)
+@cache
+def _unmoved(
+    lattice: Lattice, g: Map, periods: tuple[tuple[int, int], ...], count: int
+) -> np.ndarray:
+    """For g and then each translation, the share of the configurations that stay as they are."""
+    (x, y), b = lattice.cells(), np.arange(lattice.sites) % len(lattice.basis)
+    maps = (lattice.sources(g)[lattice.site(x - u, y - v, b)] for u, v in periods)
+    total = math.comb(lattice.sites, count)
+    return np.array([_ways(_cycles(sources), g.flip, count) / total for sources in maps])
+
+
+def _cycles(sources: np.ndarray) -> tuple[int, ...]:
+    """Their lengths."""
+    least = np.arange(len(sources))
+    for _ in range(len(sources).bit_length()):  # each round looks twice as far along
+        least, sources = np.minimum(least, least[sources]), sources[sources]
+    return tuple(sorted(np.unique(least, return_counts=True)[1].tolist()))
+
+
+@cache
+def _ways(cycles: tuple[int, ...], flips: bool, count: int) -> int:
+    """To put so many spins up, such that each cycle is alike, or alternates under a flip."""
+    if flips:
+        return 2 ** len(cycles) * (2 * count == sum(cycles) and not any(n % 2 for n in cycles))
+    ways = np.zeros(sum(cycles) + 1, object)
     ways[0] = 1
     for n in cycles:
         ways[n:] = ways[n:] + ways[:-n]
-    return float(ways[count])
+    return ways[count]

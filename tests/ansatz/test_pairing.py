@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hpcnqs.ansatz.pairing import cell as cells
+from hpcnqs.ansatz.pairing import starts
 from hpcnqs.ansatz.pairing.tableau import small_determinant
 from hpcnqs.lattices import Square
+from hpcnqs.lattices.square import torus
 from hpcnqs.lattices.symmetry import character_name
 from hpcnqs.observables.total_spin import TotalSpin
 from hpcnqs.parallel.comm import Comm
@@ -218,3 +220,20 @@ def test_on_a_larger_lattice_a_pair_keeps_its_value_by_offset():
 def test_the_stated_parameter_count_is_the_networks(case):
     problem, *_ = case
     assert problem.config.parameter_count == problem.network("neel").size
+
+
+@pytest.mark.parametrize("sz", [0, 1])
+def test_growing_to_any_number_of_determinants_keeps_the_state(sz):
+    model = {"model": {"L": 4, "J": 0.8}, "sector": {"sz": sz}}
+    old, new = (support.config([f"ansatz.determinants={n}"], model) for n in (2, 3))
+    trained = starts.fresh(old, "neel")
+    grown, numbers = starts.grown(new, old, trained, spread=0), cells.index(torus(4), (4, 4), True)
+
+    def psi(parameters, order):
+        f = parameters["pairs"][:, numbers]
+        f = np.concatenate([f, parameters["orbitals"]], axis=2) if sz else f
+        columns = np.r_[order[8 + sz :], 16 + np.arange(2 * sz)]
+        return np.linalg.det(f[:, order[: 8 + sz]][..., columns]).sum()
+
+    for order in np.random.default_rng(0).permuted(np.tile(np.arange(16), (5, 1)), axis=1):
+        assert psi(grown, order) == pytest.approx(2 * psi(trained, order))

@@ -114,7 +114,6 @@ def test_a_targets_stages_follow_the_change_and_its_limit_on_steps_holds():
     [
         (DEFAULT, "sampling.samples=100", "256 in the run, 100 in the config"),
         (DEFAULT, "ansatz.determinants=1", "3 in the run, 1 in the config"),
-        (DEFAULT, "ansatz.determinants=4", "multiple of 3 keeps the trained state, such as 6"),
         (DEFAULT, "ansatz.starts=['neel']", "ansatz.starts"),
         (DEFAULT, "precision=float64", "set start.run"),
         (

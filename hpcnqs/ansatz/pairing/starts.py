@@ -8,7 +8,6 @@ import numpy as np
 from hpcnqs.ansatz.ansatz import Tree
 from hpcnqs.ansatz.pairing import cell as cells
 from hpcnqs.ansatz.pairing.recipe import least_cell
-from hpcnqs.lattices import Lattice
 from hpcnqs.models import Model
 from hpcnqs.spins.sector import ups
 from hpcnqs.spins.terms import EXCHANGE
@@ -24,9 +23,9 @@ _SHARPNESS = 8  # the power of the couplings that singles out the strongest bond
 _NOISE_A_SPREAD, _MOST_NOISE = 6, 0.4
 
 
-def _decay(lattice: Lattice) -> np.ndarray:
+def _decay(model: Model) -> np.ndarray:
     """1/r², in units of the shortest distance."""
-    squares = lattice.distances() ** 2
+    squares = model.distances() ** 2
     shortest = squares[squares > 1e-9].min()
     return shortest / np.maximum(squares, shortest)
 
@@ -77,7 +76,7 @@ def _random_orbitals(config: "Config", imaginary: float, random: np.random.Gener
 def _noise(config: "Config") -> Tree:
     ansatz: Any = config.ansatz
     random = np.random.default_rng([config.seed, ansatz.determinants, *ansatz.cell])
-    size = _decay(config.model.lattice())
+    size = _decay(config.model)
     pairs = _random_pairs(_numbers(config), size, ansatz.determinants, 1, random)
     return {"pairs": pairs} | _random_orbitals(config, 1, random)
 
@@ -90,7 +89,7 @@ def fresh(config: "Config", start: str) -> Tree:
     ansatz: Any = config.ansatz
     kind, model = start.partition("-")[0], config.model
     random = np.random.default_rng([config.seed, *start.encode()])
-    favoured, decay = _favoured(model, kind), _decay(model.lattice())
+    favoured, decay = _favoured(model, kind), _decay(model)
     if kind == "bonds":
         size = np.maximum(favoured, _DISFAVOURED * decay)
     else:
