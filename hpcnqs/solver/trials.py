@@ -19,6 +19,7 @@ from hpcnqs.store.records import Record, TrainingState
 
 Trial = dict[str, Any]
 _SURE, _LIKELY = 0.1, 0.25  # gains, in the units of MOST_GAIN
+_SIMPLER = 10  # times less variance in a heat
 _SLIGHT = 1e-6  # of J in the energy a site: what two starts in one eigenstate may differ by
 
 
@@ -143,6 +144,15 @@ def go_on(problem: Problem, session: Session) -> None:
     session.note(f"{purpose} the {config.ansatz.word_for_a_prior} {prior}")
 
 
+def _is_the_same_level(heat: Trial, trained: Trial, record: Record) -> bool:
+    """Most likely. A start that fell at once into a far simpler state, such as the product of
+    dimers, tells nothing of the other levels with its characters."""
+    its_heats = (each for each in _heats(record) if each["prior"] == trained["prior"])
+    variances = [each["heat"]["variance"] for each in its_heats if not trained["grown"]]
+    is_simpler = any(_SIMPLER * variance < heat["heat"]["variance"] for variance in variances)
+    return heat["characters"].items() <= trained["characters"].items() and not is_simpler
+
+
 def _most_promising(config: Config, record: Record) -> Trial | None:
     """Of the starts that have had only their heat. None if none can beat the best state."""
     whole = [trial for trial in record.trials if "heat" not in trial]
@@ -152,8 +162,7 @@ def _most_promising(config: Config, record: Record) -> Trial | None:
         if record.best is None or not _counts(config, trial["characters"]):
             return _counts(config, trial["characters"])
         best, scale = reached(record.best), config.model.sites * config.model.coupling
-        if any(trial["characters"].items() <= each["characters"].items() for each in whole):
-            # Most likely it is a level that has been trained already.
+        if any(_is_the_same_level(trial, each, record) for each in whole):
             hope = _hope(config, trial, _SURE) + 2 * (trial["heat"]["error"] + best.error)
         else:
             hope = _hope(config, trial, MOST_GAIN)
