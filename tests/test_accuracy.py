@@ -57,6 +57,13 @@ def test_4x4_ground_state_and_its_observables(tmp_path, J, seed):
 
 
 @slow
+def test_the_dimer_product_hides_no_lower_level_with_its_characters(tmp_path):
+    model = {"periods": [[4, 4], [4, -4]], "J": 0.68}
+    run = hpcnqs.run({"model": model, "measure": {"observables": []}}, tmp_path, quiet=True)
+    assert_energy(run.summary, -0.376271689, 5e-4)  # cond-mat/0605464
+
+
+@slow
 def test_4x4_dimer_state_and_its_observables(tmp_path):
     run = default_run(tmp_path, "model.J=0.5")
     assert_energy(run, -0.375, 1e-6)

@@ -24,9 +24,8 @@ def outcome(problem: Problem, record: Record) -> Outcome:
     numbers, correlations = _derived(problem, data, limit)
     results |= numbers | {name: {"mean": value, "error": 0.0} for name, value in known.items()}
     results = {name: each for name, each in results.items() if name.endswith("_limit")} | results
-    diagnostics, warnings = trust.diagnostics(data), trust.warnings(config, state, data, results)
-    if not record.lower_steps:
-        warnings += config.model.doubts(config.sector, results)
+    diagnostics = trust.diagnostics(data)
+    warnings = trust.warnings(config, state, data, results, is_lowest=not record.lower_steps)
     if limit:
         warnings += stuck.doubts(record, limit)
     if config.target:

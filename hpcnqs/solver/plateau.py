@@ -54,6 +54,11 @@ def has_stopped_gaining(
     return bool(gain < least_gain and not is_falling)
 
 
+def began_exact(state: TrainingState, coupling: float) -> bool:
+    first = state.history["variance"][:_EVERY]
+    return bool(len(first) and np.median(first) < _EXACT * state.sites * coupling**2)
+
+
 def is_beaten(state: TrainingState, best: TrainingState, coupling: float) -> bool:
     """Whether a state has no hope left of ending below the best. Hope shrinks with the variance.
 

@@ -11,7 +11,7 @@ from typing import Any
 from hpcnqs.calculation.config import Config
 from hpcnqs.runner.session import Session
 from hpcnqs.solver.optimise import fresh_state, run_stages
-from hpcnqs.solver.plateau import JUDGED, MOST_GAIN, reached
+from hpcnqs.solver.plateau import JUDGED, MOST_GAIN, began_exact, reached
 from hpcnqs.solver.problem import Problem
 from hpcnqs.solver.symmetrise import SECOND_CHARACTER, start_of
 from hpcnqs.spins.blocks import Block
@@ -110,6 +110,8 @@ def _judge(config: Config, session: Session) -> None:
     trial["energy_per_site"] = level.energy / state.sites
     trial["characters"] = dict(state.characters)
     trial["heat" if record.is_heat else "level"] = vars(level)
+    if state.grown:  # as the dimers' product does at any coupling
+        trial["began_exact"] = on_root(lambda: began_exact(state, config.model.coupling))
     if not _counts(config, state.characters):
         pass
     elif record.is_heat:
@@ -150,6 +152,7 @@ def _is_the_same_level(heat: Trial, trained: Trial, record: Record) -> bool:
     its_heats = (each for each in _heats(record) if each["prior"] == trained["prior"])
     variances = [each["heat"]["variance"] for each in its_heats if not trained["grown"]]
     is_simpler = any(_SIMPLER * variance < heat["heat"]["variance"] for variance in variances)
+    is_simpler |= trained.get("began_exact", False)
     return heat["characters"].items() <= trained["characters"].items() and not is_simpler
 
 

@@ -62,7 +62,11 @@ def mixing_faults(data: Measurement) -> list[str]:
 
 
 def warnings(
-    config: Config, state: TrainingState, data: Measurement, results: Mapping[str, Any]
+    config: Config,
+    state: TrainingState,
+    data: Measurement,
+    results: Mapping[str, Any],
+    is_lowest: bool = True,
 ) -> list[str]:
     found = []
     if len(data.series):
@@ -85,7 +89,7 @@ def warnings(
     found += config.ansatz.doubts(config, results)
     for observable in config.measure.observables:
         found += observable.doubts(config.model, config.sector, results)
-    return found
+    return found + (config.model.doubts(config.sector, results) if is_lowest else [])
 
 
 def _cut_short(config: Config, state: TrainingState) -> list[str]:

@@ -46,8 +46,8 @@ def test_five_signals_and_a_kill_change_no_bit_and_restart_no_sibling(sweep, via
 
     assert json.loads(support.cli("collect", jobs.out, "--json").stdout)["missing"] == {}
     table = files.read(jobs.out / "results.h5")["table"]
-    assert list(table["seed"]) == [1, 0]
-    assert table["energy"][1] == hpcnqs.load(on_two_ranks / "seed=0").results["energy"]["mean"]
+    assert list(table["seed"]) == [0, 1]
+    assert table["energy"][0] == hpcnqs.load(on_two_ranks / "seed=0").results["energy"]["mean"]
     assert "2 finished, 0 already queued or running, 0 to submit" in jobs.submit().stdout
     assert {p.parent.name for p in jobs.out.rglob("*.pkl")} <= {"submitit"}
 

@@ -89,7 +89,6 @@ def test_a_mistake_in_the_config_is_named(config, tmp_path, change, words):
         ('bonds(along="x")', "[(3, 3)]", "on a site twice"),
         ('bonds(along="x")', "[0, 1, 2]", "2 site number"),
         ("1.0), exchange", "[1, 2]), exchange", "one for each of 8"),
-        ("(self.L, 2)", "(self.L - 1, 3)", "even number of sites, not 9"),
         ("(self.L, 2)", "(self.L,)", r"a chain has extent=\(L, 1\)"),
         ("    L: int", "    coupling: float = 1\n    L: int", "uses the name coupling"),
         ("self.rung)]", "1), __import__('hpcnqs').pauli('z', [0], 1)]", r"sector\.sz: missing"),

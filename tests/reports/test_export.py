@@ -129,7 +129,7 @@ def test_histories_of_every_format_and_level_are_whole(tmp_path):
         for name in data.run.values:
             energies = hpcnqs.load(tmp_path / "sweep" / name).history["energy"]
             np.testing.assert_equal(data.history_energy.sel(run=name).dropna("step").data, energies)
-        (further,) = data.history_energy_1.dropna("run", how="all").dropna("step").values
+        further = data.history_energy_1.sel(run="levels").dropna("step").values
         np.testing.assert_equal(further, record.further["1"].state.history["energy"])
 
 

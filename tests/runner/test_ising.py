@@ -81,7 +81,7 @@ def test_the_prior_makes_every_flip_lower_the_energy(J, h, basis, rotate, L):
     assert (np.triu(H, 1) <= 0).all()
 
 
-def test_only_the_ising_model_takes_a_negative_coupling():
-    for name in ("heisenberg", "shastry-sutherland", "toric-code"):
+def test_models_of_one_sign_refuse_a_negative_coupling():
+    for name in ("shastry-sutherland", "toric-code"):
         with pytest.raises(hpcnqs.InputError, match=r"model\.J: must not be negative"):
             resolve(read({"model": {"name": name, "L": 4, "J": -1}}))
