@@ -90,9 +90,9 @@ def peer(name: str, seconds: float) -> None:
         H, nk.optimizer.Sgd(0.02), variational_state=state, preconditioner=preconditioner
     )
     while time.process_time() - begun < seconds:
-        driver.advance(1)
-    last = {"mean": driver.energy.mean.real / 4, "error": driver.energy.error_of_mean / 4}
-    spent = time.process_time() - begun
+        driver.run(1, show_progress=False)
+    spent, energy = time.process_time() - begun, state.expect(H)
+    last = {"mean": energy.mean.real / 4, "error": energy.error_of_mean / 4}
     print(
         f"{name}: NetKet {relative(last, exact_energy(name))}, {spent:.0f} s, "
         f"{driver.step_count} steps",

@@ -60,7 +60,9 @@ def test_4x4_ground_state_and_its_observables(tmp_path, J, seed):
 def test_the_dimer_product_hides_no_lower_level_with_its_characters(tmp_path):
     model = {"periods": [[4, 4], [4, -4]], "J": 0.68}
     run = hpcnqs.run({"model": model, "measure": {"observables": []}}, tmp_path, quiet=True)
-    assert_energy(run.summary, -0.376271689, 5e-4)  # cond-mat/0605464
+    exact, limit = -0.376271689, run.results["energy_per_site_limit"]  # cond-mat/0605464
+    assert_energy(run.summary, exact, 1e-3)  # the next level is 2e-3 above
+    assert abs(limit["mean"] - exact) < 3 * limit["error"]
 
 
 @slow

@@ -15,6 +15,7 @@ from hpcnqs.config.component import Component
 from hpcnqs.errors import InputError
 from hpcnqs.lattices import Lattice, Square
 from hpcnqs.lattices.space_group import SpaceGroup
+from hpcnqs.models import sector_checks
 from hpcnqs.spins import signs
 from hpcnqs.spins import terms as spin_terms
 from hpcnqs.spins.basis import Basis
@@ -153,11 +154,11 @@ class Model(Component):
 
     def sector_defaults(self) -> dict[str, Any]:
         return (
-            {"sz": 0.5} if self.sites % 2 and self.conserves_sz and not self._is_in_a_field else {}
+            {"sz": 0.5} if self.sites % 2 and self.conserves_sz and not self.is_in_a_field else {}
         )
 
     @property
-    def _is_in_a_field(self) -> bool:
+    def is_in_a_field(self) -> bool:
         return self.is_users and not self.space_group.has_spin_flip
 
     def state_count(self, sector: Sector) -> int:
@@ -247,49 +248,7 @@ class Model(Component):
             raise InputError(f"model {self.name}: every coupling is 0")
 
     def check_sector(self, sector: Sector) -> None:
-        if sector.winding is not None and not self.has_gauss_law:
-            raise InputError("sector.winding: only a model under a Gauss law has it")
-        if not self.conserves_sz:
-            self._check_unfixed(sector)
-            return
-        if self._is_in_a_field and "sz" not in sector.model_fields_set:
-            raise InputError(
-                "sector.sz: missing. A run stays at one Sz, and in a field the lowest state may "
-                "have any. Name one, or sweep over several"
-            )
-        self._check_spin(sector)
-        if sector.has_any_momentum and sector.characters:
-            raise InputError('sector.characters: they need a momentum, and not "any"')
-        counts = self.space_group.momenta
-        is_beyond = any(abs(k) >= n for k, n in zip(sector.wave_numbers, counts, strict=True))
-        if is_beyond and (counts == (1, 1) or not self.lattice().periods):
-            along_x, along_y = (", ".join(map(str, range(count))) for count in counts)
-            raise InputError(
-                f"sector.momentum: {sector.momentum} does not fit this lattice. Valid choices: "
-                f"{along_x} along x and {along_y} along y, or their negatives"
-            )
-
-    def _check_spin(self, sector: Sector) -> None:
-        top, kind = self.sites / 2, "half-integers" if self.sites % 2 else "integers"
-        if sector.spin is not None and not self.conserves_spin:
-            raise InputError(f"sector.spin: the {self.name} model is not isotropic, so it has none")
-        for key, value, least in ("spin", sector.spin, top % 1), ("sz", sector.sz, 1 - top):
-            if value is not None and not (least <= value < top and (top + value) % 1 == 0):
-                raise InputError(
-                    f"sector.{key}: {self.sites} spins allow {kind} from {least:g} to {top - 1:g} "
-                    f"(±{top:g} is a single state), not {value}"
-                )
-        if sector.spin is not None and abs(sector.sz) > sector.spin:
-            raise InputError(f"sector.sz: {sector.sz} is more than sector.spin = {sector.spin}")
-
-    def _check_unfixed(self, sector: Sector) -> None:
-        if self.is_users and "sz" in sector.model_fields_set:
-            raise InputError(
-                f"sector.sz: {self.name} has terms in x or y, so no run fixes it. To keep Sz, "
-                'write XXZ as exchange(bonds, J) and pauli("zz", bonds, J * (delta - 1) / 4)'
-            )
-        for key in sector.model_dump(exclude_defaults=True).keys() - {"winding"}:
-            raise InputError(f"sector.{key}: a run of the {self.name} model does not fix it")
+        sector_checks.check(self, sector)
 
     def check_run(self, config: "Config") -> None:
         """Refuse the settings of other tables that do not suit this model."""
