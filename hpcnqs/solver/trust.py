@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hpcnqs.calculation.config import Config
-from hpcnqs.solver.plateau import last_fall
+from hpcnqs.solver.plateau import last_fall, reached
 from hpcnqs.store.records import Measurement, TrainingState
 from hpcnqs.vmc import stats
 
@@ -15,6 +15,7 @@ _COLLAPSED = 0.05  # effective fraction
 _FALLING, _RISEN = 3e-4, 2e-3  # of the energy
 _ROUND_OFF = 1e-7  # of the energy
 _MIN_STEPS = 20
+_NOTHING_TO_GAIN = 1e-6  # the variance a site, in units of J². The error is about a fifth of it
 
 
 def autocorrelation(data: Measurement) -> float:
@@ -94,7 +95,9 @@ def warnings(
 
 def _cut_short(config: Config, state: TrainingState) -> list[str]:
     """A short last stage at a low rate would hide that the one before it was still gaining."""
-    stages = state.history["stage"]
+    stages, model = state.history["stage"], config.model
+    if state.step and reached(state).variance < _NOTHING_TO_GAIN * model.sites * model.coupling**2:
+        return []
     for number, stage in enumerate(config.stages[:-1]):
         is_capped = (
             stage.least_gain and not stage.ansatz and np.sum(stages == number) == stage.steps

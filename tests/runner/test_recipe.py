@@ -52,13 +52,14 @@ def test_many_parameters_delay_the_end_and_an_eigenstate_ends_at_once():
 
 
 def test_a_stage_that_ends_at_its_most_steps_is_a_doubt_until_the_run_is_extended():
-    def doubts(*steps):
-        state = state_with(np.zeros(sum(steps)), np.ones(sum(steps)))
+    def doubts(*steps, variance=1e-3):
+        state = state_with(np.zeros(sum(steps)), np.full(sum(steps), variance))
         state.history["stage"] = np.repeat(range(4), steps)
         return trust._cut_short(default(), state)
 
     assert "stage 3 was still gaining" in doubts(100, 100, 1000, 60)[0]
     assert doubts(100, 100, 990, 60) == doubts(100, 100, 1000, 1000) == []
+    assert doubts(100, 100, 1000, 60, variance=1e-5) == []
 
 
 @pytest.mark.parametrize(
