@@ -9,11 +9,11 @@ import tempfile
 import time
 from typing import Any
 
+import netket_examples
+
 import hpcnqs
 from hpcnqs.calculation.resolve import model_of
 from hpcnqs.config import read
-from hpcnqs.spins.operators import netket
-from hpcnqs.spins.sector import Sector
 
 TILTED = {"name": "shastry-sutherland", "periods": [[4, 4], [4, -4]]}
 # The model, and its total energy where it is too large for `hpcnqs.exact`.
@@ -43,6 +43,8 @@ CASES: dict[str, tuple[dict[str, Any], float | None]] = {
     "tilted-0.68": (TILTED | {"J": 0.68}, -0.376271689 * 32),
     "tilted-0.7": (TILTED | {"J": 0.7}, -0.386720856 * 32),
 }
+# The wave vector of the classical order in units of π, where it is not Néel's.
+ORDERS = {"j2-1": (1, 0), "triangular-36": (4 / 3, 0), "kagome-36": (8 / 3, 0)}
 
 
 def config(name: str) -> dict[str, Any]:
@@ -72,42 +74,23 @@ def ours(name: str, out: str) -> float:
     return seconds
 
 
-def peer(name: str, seconds: float) -> None:
-    """The group-convolutional network of NetKet's J1-J2 example, with that example's settings."""
-    nk, model, begun = netket(), model_of(read(config(name))), time.process_time()
-    lattice, H = model.lattice(), 4 * model.hamiltonian(Sector()).to_netket()  # in Pauli matrices
-    graph = nk.graph.Graph(lattice.bonds().tolist())
-    if not lattice.periods:  # its own lattices have a faster convolution
-        kinds = {"square": nk.graph.Grid, "triangular": nk.graph.Triangular}
-        graph = kinds[model.lattice_name](lattice.extent, pbc=True)
-    network = nk.models.GCNN(graph, parity=1, layers=4, features=4, param_dtype=complex)
-    sampler = nk.sampler.MetropolisExchange(H.hilbert, graph=graph, d_max=2, n_chains=1024)
-    state = nk.vqs.MCState(
-        sampler, network, n_samples=1024, n_discard_per_chain=0, chunk_size=1024, seed=0
-    )
-    preconditioner = nk.optimizer.SR(diag_shift=0.01)
-    driver = nk.driver.VMC(
-        H, nk.optimizer.Sgd(0.02), variational_state=state, preconditioner=preconditioner
-    )
-    while time.process_time() - begun < seconds:
-        driver.run(1, show_progress=False)
-    spent, energy = time.process_time() - begun, state.expect(H)
-    last = {"mean": energy.mean.real / 4, "error": energy.error_of_mean / 4}
-    print(
-        f"{name}: NetKet {relative(last, exact_energy(name))}, {spent:.0f} s, "
-        f"{driver.step_count} steps",
-        flush=True,
-    )
+def peer(name: str, example: str, seconds: float) -> None:
+    model, order = model_of(read(config(name))), ORDERS.get(name, (1, 1))
+    energy, steps, spent = netket_examples.train(example, model, order, seconds)
+    error = relative(energy, exact_energy(name))
+    print(f"{name}: NetKet's {example} {error}, {spent:.0f} s, {steps} steps", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(CASES)}")
     parser.add_argument("--out", help="a folder to keep the runs in")
-    parser.add_argument("--netket", action="store_true", help="for periodic Heisenberg models")
+    parser.add_argument(
+        "--netket", nargs="+", default=[], choices=netket_examples.SETTINGS, help="for 36 sites"
+    )
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for case in given.cases or CASES:
             spent = ours(case, f"{given.out or scratch}/{case}")
-            if given.netket:
-                peer(case, spent)
+            for example in given.netket:
+                peer(case, example, spent)
