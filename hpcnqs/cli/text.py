@@ -12,7 +12,8 @@ from hpcnqs.cli.layout import number, table
 from hpcnqs.config import registry
 from hpcnqs.store import spent
 
-_PLAIN = {"boundary": "periodic", "J2": 0, "J3": 0, "delta": 1, "levels": 1}  # and so not shown
+_PLAIN = {"boundary": "periodic", "J2": 0, "j3": 0, "delta": 1, "levels": 1}  # and so not shown
+_SYMBOLS = {"momentum": "K", "j3": "J3", "j_b": "J_b"}
 _OF_AN_EXACT_SWEEP = r"energy(_per_site|_\d+)?|total_spin_squared(_\d+)?|order_parameter"
 _LIVE = ("var", "acc", "ess", "left", "")
 _LISTED = ("run", "state", "step", "E/N: limit", "trained (upper bound)", *_LIVE)
@@ -26,7 +27,7 @@ _WHAT_TO_QUOTE = (
 def _system(config: Mapping[str, Any]) -> str:
     model, sector = config["model"], config["sector"]
     shown = {
-        "K" if key == "momentum" else key: textwrap.shorten(str(value), 40, placeholder=" …")
+        _SYMBOLS.get(key, key): textwrap.shorten(str(value), 40, placeholder=" …")
         for key, value in (model | sector).items()
         if key not in ("name", "fingerprint", "characters") and _PLAIN.get(key) != value
     }

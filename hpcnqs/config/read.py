@@ -15,7 +15,8 @@ from hpcnqs.errors import InputError
 from hpcnqs.store.retry import explaining, patiently
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
-_CAPITALS = {"l": "L", "j": "J", "j2": "J2", "j3": "J3"}
+# No more may join these: stored runs of users' classes have every other key in lower case.
+_CAPITALS = {"l": "L", "j": "J", "j2": "J2"}
 _MAX_DEPTH = 32  # far more than any setting needs, and far less than Python can recurse
 _TOO_DEEP = f"tables or lists are nested more than {_MAX_DEPTH} deep"
 

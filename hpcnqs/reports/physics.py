@@ -22,7 +22,7 @@ IMPLIED = {
     "model.lattice": "square",
     "model.boundary": "periodic",
     "model.J2": 0.0,
-    "model.J3": 0.0,
+    "model.j3": 0.0,
     "model.delta": 1.0,
     "model.rotate": "none",
     "sector.sz": 0,

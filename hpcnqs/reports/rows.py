@@ -31,7 +31,7 @@ RESULTS = frozenset(
     ]
 )
 ERRORS = frozenset(f"{name}_error" for name in RESULTS)
-COUPLINGS = ("model.J", "model.J2", "model.J3", "model.j_b", "model.delta", "model.h")
+COUPLINGS = ("model.J", "model.J2", "model.j3", "model.j_b", "model.delta", "model.h")
 SPINS = ("sector.sz", "sector.spin")
 COUNTS = (
     *("model.L", "ansatz.layers", "ansatz.dim", "ansatz.patch", "sector.levels"),

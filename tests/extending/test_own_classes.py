@@ -38,6 +38,21 @@ def stored(_stored, tmp_path):
     return shutil.copytree(_stored, tmp_path / "run")
 
 
+def test_a_field_keeps_the_key_under_which_runs_have_stored_it():
+    class Further(hpcnqs.Model):
+        J2: float = 0.5
+        J3: float = 0.25
+        J_b: float = 0.125
+
+        def lattice(self):
+            return hpcnqs.Square(extent=4)
+
+        def terms(self):
+            return [hpcnqs.exchange(self.lattice().bonds(3), self.J3)]
+
+    assert Further().as_table().keys() >= {"J2", "j3", "j_b"}
+
+
 def test_exact_gives_the_ladders_ground_state(config):
     found = hpcnqs.exact(config, {"model.rung": 0.5})["results"]
     assert (found["energy"]["mean"], found["rung_energy"]["mean"]) == pytest.approx(ladder(0.5))

@@ -17,13 +17,13 @@ from tests.reports.synthetic import find, fits
 
 OLD = {"model.name": "heisenberg", "model.J": 1.0}
 NEW = OLD | {"model.lattice": "square", "model.boundary": "periodic", "sector.levels": 1}
-NEW |= {"model.J2": 0.0, "model.J3": 0.0, "model.delta": 1.0}
+NEW |= {"model.J2": 0.0, "model.j3": 0.0, "model.delta": 1.0}
 OTHERS = [
     {"model.lattice": "triangular"},
     {"model.boundary": "open"},
     {"model.boundary": '["open", "periodic"]'},
     {"model.J2": 0.5},
-    {"model.J3": 0.1},
+    {"model.j3": 0.1},
     {"model.delta": 0.5},
     {"model.L": None, "model.extent": "[2, 8]", "sites": 16},
     {"model.L": None, "model.periods": "[[4, 0], [2, 4]]", "sites": 16},

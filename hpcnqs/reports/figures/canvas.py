@@ -59,7 +59,7 @@ LABELS = {
     "r_neel": r"$R_\mathrm{N\acute{e}el}$",
     "r_plaquette": r"$R_\mathrm{plaq}$",
 }
-_COUPLINGS = {"J2": "$J_2$", "J3": "$J_3$", "j_b": "$J_b$", "J": "$J$", "h": "$h$"}
+_COUPLINGS = {"J2": "$J_2$", "j3": "$J_3$", "j_b": "$J_b$", "J": "$J$", "h": "$h$"}
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^v<>"
