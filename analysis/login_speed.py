@@ -29,7 +29,8 @@ if __name__ == "__main__":
             for name in names:
                 shutil.copytree(sys.argv[1], sweep.path / name, copy_function=os.link)
             sweep.add(dict.fromkeys(names, entry))
-            for command in (["status"], ["status", "--json"], ["collect"]):
-                print(f"{runs} run(s), {' '.join(command)}: {seconds(*command, scratch):.2f} s")
+            export = ["export", f"{scratch}/export.h5"]
+            for name, *rest in (["status"], ["status", "--json"], ["collect"], export):
+                print(f"{runs} run(s)", name, *rest, f"{seconds(name, scratch, *rest):.2f} s")
     config = Path(__file__).parent.parent / "workflows" / "sweep.toml"
     print(f"plan: {seconds('plan', config):.2f} s")
