@@ -47,8 +47,16 @@ class SpaceGroup:
             periods = (2, 2) if has_both else lattice.extent
         block = lattice.supercell(periods)
 
+        is_open = np.equal(lattice.boundary, "open")
+
+        def keeps_translations(g: Map) -> bool:
+            """By chance, a narrow cylinder may have a symmetry that mixes its two axes."""
+            return (
+                block.is_kept_by(g) and not np.reshape(g.matrix, (2, 2))[is_open][:, ~is_open].any()
+            )
+
         def kept(maps: tuple[Map, ...]) -> tuple[Map, ...]:
-            return tuple(g for g in maps if block.is_kept_by(g) and is_symmetry(g))
+            return tuple(g for g in maps if keeps_translations(g) and is_symmetry(g))
 
         rotations, reflections = kept(lattice.rotations()), kept(lattice.reflections())
         return cls(lattice, periods, shifts, rotations, reflections, commutes(Map(flip=True)))

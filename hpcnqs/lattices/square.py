@@ -43,6 +43,8 @@ class Square(Lattice):
         """The order matters, since a stored character is that of the first symmetry listed."""
         if self.is_even_torus and self.extent[0] == self.extent[1]:
             return about_plaquettes
+        if 1 in self.extent and not self.periods:  # a chain, where those would be mere shifts
+            return general
         return about_plaquettes + general if self.periods else general + about_plaquettes
 
 

@@ -1,5 +1,6 @@
 """A magnet that is a plain list of bonds."""
 
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic_core import PydanticCustomError
 from hpcnqs.config.table import Int, whole
 from hpcnqs.errors import InputError
 from hpcnqs.lattices import Chain
+from hpcnqs.lattices.space_group import SpaceGroup
 from hpcnqs.models.model import Model
 from hpcnqs.models.shaped import MOST_SITES
 from hpcnqs.spins.terms import Term, xxz
@@ -33,6 +35,11 @@ class Bonds(Model):
 
     def lattice(self) -> Chain:
         return Chain(extent=(self.count, 1))
+
+    @cached_property
+    def space_group(self) -> SpaceGroup:
+        """Without a momentum, which would make the result depend on how the sites are numbered."""
+        return super().space_group.with_any_momentum
 
     def positions(self) -> np.ndarray:
         angles = 2 * np.pi * np.arange(self.count) / self.count

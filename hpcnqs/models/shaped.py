@@ -45,6 +45,14 @@ class Shaped(Model):
     def geometry(self) -> type[Lattice]:
         return Square
 
+    @property
+    def may_be_a_ferrimagnet(self) -> bool:
+        """An open edge can leave spins free, unless Lieb and Mattis's theorem binds them."""
+        if self.is_users or self.boundary == "periodic":
+            return self.is_users
+        colour = self.lattice().checkerboard()
+        return any(np.equal(*colour[term.sites].T).any() for term in self._terms)
+
     def lattice(self) -> Lattice:
         return self._cluster(*self._shape())
 

@@ -5,7 +5,7 @@ import itertools
 
 import numpy as np
 import pytest
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -214,6 +214,31 @@ def test_a_list_of_bonds_is_the_model_that_it_spells_out():
         exact(each | {"delta": 2})["results"]["energy"]["mean"] for each in (spelled, built_in)
     ]
     assert energies[0] == pytest.approx(energies[1])
+
+
+@given(st.permutations(range(8)))
+@example(range(8))
+def test_a_list_of_bonds_has_one_ground_state_however_its_sites_are_numbered(numbers):
+    """That of this sawtooth ring changes its sign under a translation by two sites."""
+    base = [(i, (i + 2) % 8, 1.0) for i in range(0, 8, 2)]
+    teeth = [(i, (i + 1) % 8, 0.5) for i in range(8)]
+    bonds = [[numbers[i], numbers[j], J] for i, j, J in base + teeth]
+    found = exact({"name": "bonds", "sites": 8, "bonds": bonds})["results"]["energy"]["mean"]
+    assert found == pytest.approx(-2.1513878)
+
+
+def test_a_frustrated_open_cluster_is_not_held_to_the_least_spin():
+    ladder = heisenberg(extent=[5, 2], boundary="open", J2=1.0)
+    assert exact(ladder, ["total-spin"])["results"]["total_spin_squared"]["mean"] == pytest.approx(
+        2
+    )
+    free, bound = config(ladder).ansatz, config(ladder | {"J2": 0.0}).ansatz
+    assert (free.symmetric, free.scan, bound.symmetric, bound.scan) == (False, True, True, False)
+
+
+def test_a_symmetry_that_mixes_a_cylinders_axes_is_left_out():
+    ladder = heisenberg(lattice="triangular", extent=[4, 2], boundary=["periodic", "open"], J2=1)
+    assert sum(block.states * block.copies for block in config(ladder, momentum="any").blocks) == 70
 
 
 def test_couplings_that_break_a_symmetry_leave_it_out():

@@ -108,6 +108,7 @@ def test_three_levels_are_found_and_a_stopped_search_resumes_to_the_same_bits(tm
     [
         ({"L": 4, "J": 0.8}, {"levels": 3}),
         ({"name": "j1-j2", "L": 4, "J2": 0.5}, {"levels": 3, "spin": 0}),
+        ({"name": "j1-j2", "extent": [5, 2], "boundary": "open", "J2": 1.0}, {}),
         ({"L": 4, "J": 0.5}, {"sz": 5, "momentum": "any"}),
         (
             {"name": "heisenberg", "lattice": "honeycomb", "extent": [3, 2], "boundary": "open"},

@@ -10,6 +10,7 @@ from hpcnqs.optimisers.optimiser import ROWS_A_PARAMETER, Advice
 from hpcnqs.spins.sector import Sector
 
 _TERMS = 200  # determinants in the projected sum. The error falls nearly as their inverse
+_SPARE = 8  # the most parameters for each amplitude, under a scan
 _LEAST_GAIN = 0.2
 _ENOUGH = 1e-5  # the variance a site for a scan, which trains many states. The error is a fifth
 _SEARCH_SHIFT, SHIFT = 1e-3, 3e-5
@@ -47,7 +48,8 @@ def _scans(model: Model, sector: Sector) -> bool:
     Where nearest neighbours are frustrated, or a spin is left over, many levels lie close.
     """
     is_bipartite = model.has_positions and model.lattice().is_bipartite
-    return sector.levels > 1 or sector.has_any_momentum or not is_bipartite or model.sites % 2 == 1
+    has_free_spins = model.sites % 2 == 1 or (model.may_be_a_ferrimagnet and not model.is_users)
+    return sector.levels > 1 or sector.has_any_momentum or not is_bipartite or has_free_spins
 
 
 def _most_steps(model: Model) -> int:
@@ -60,9 +62,9 @@ def defaults(model: Model, sector: Sector) -> Tree:
     known = space_group.generators(momentum)
     maps = [g for name in _symmetries(model, sector, symmetric) for g in known[name].values()]
     terms = len(space_group.group(momentum).with_all(tuple(maps)).terms)
-    # More parameters than there are amplitudes would gain nothing. A block may have far more.
-    scans = _scans(model, sector)
-    needed = _TERMS if scans else -(-model.state_count(sector) // (terms * N * N))
+    # More parameters than there are amplitudes would gain nothing. A block may have no symmetry.
+    scans, states = _scans(model, sector), model.state_count(sector)
+    needed = -(-_SPARE * states // (N * N)) if scans else -(-states // (terms * N * N))
     samples = max(256, 4 * N)
     # Nor would more than the samples can fit. A determinant has about N², or 2N² if f ≠ fᵀ.
     rows = samples * _most_steps(model) * (2 if any(momentum) else 1)
