@@ -58,7 +58,7 @@ def plan(request: Request, stored: Record | None) -> Plan:
 
 def _continued(planned: Plan, stored: Record, before: dict[str, Any], request: Request) -> Plan:
     config = planned.config
-    asked = revision.with_one_shift(config.as_dict(), before, stored.given, request)
+    asked = revision.with_one_shift(config.as_dict(), before, request)
     asked = revision.keeping_earlier_changes(asked, before, stored, request)
     changes = revision.taken_over(asked, before, config, request)
     _check_same(stored, before, revision.undone(asked, before, changes))
@@ -213,9 +213,8 @@ def as_promised(folder: Folder, stored: Record | None) -> Record | None:
 
 
 def _check_same(stored: Record, before: dict[str, Any], now: dict[str, Any]) -> None:
-    changes = compare.differences(before, now, stored.position)
-    states = filter(None, (stored.state, stored.best))
-    if max(max(state.shape, state.stage) for state in states) >= len(before["stages"]):
+    changes = compare.differences(before, now, max(level.position for level in stored.levels))
+    if stored.last_stage >= len(before["stages"]):
         further = [each.get("target", {}).get("stages") for each in (before, now)]
         if before["stages"] != now["stages"] or further[0] != further[1]:
             changes.append(

@@ -4,7 +4,7 @@ All functions here work on configs as they are stored.
 """
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from hpcnqs.calculation import checks, compare
@@ -68,11 +68,10 @@ def _is_set(key: str, value: Any, request: Request) -> bool:
     return any(compare.is_under(each, [own]) for each in compare.flatten(request.given))
 
 
-def with_one_shift(asked: Tree, old: Tree, old_given: Collection[str], request: Request) -> Tree:
+def with_one_shift(asked: Tree, old: Tree, request: Request) -> Tree:
     """A shift that the user chooses holds in all the default stages, as it does in a new run."""
     shift = compare.flatten(request.given).get("optimizer.shift")
-    is_new = "optimizer.shift" not in old_given or shift != old["optimizer"].get("shift")
-    if shift is None or not is_new or "stages" in request.given:
+    if shift in (None, old["optimizer"].get("shift")) or "stages" in request.given:
         return asked
     without = {f"stages.{number}.shift": None for number in range(len(asked["stages"]))}
     return _with(asked, without | request.stage_settings)
@@ -136,7 +135,7 @@ def _further(tree: Tree) -> list[Tree]:
 def going_on(asked: Tree, old: Tree, changes: Changes, stored: Record, request: Request) -> Config:
     """The config under which the run trains on with these changes."""
     tree, state = copied(asked), stored.state
-    is_further = max(state.shape, state.stage) >= len(old["stages"])
+    is_further = stored.last_stage >= len(old["stages"])
     if not is_further:
         _lengthen(tree, old, changes, stored)
     if not request.chosen:

@@ -164,6 +164,8 @@ def _spell_alike(cells: dict[str, Any]) -> None:
         cells.setdefault("sector.sz", cells["sector.spin"])
     if cells.get("sector.levels") == 1:
         del cells["sector.levels"]
+    if not cells.get("ansatz.scan", True):
+        del cells["ansatz.scan"]
     if "ansatz.bias" in cells and not is_users_key("ansatz.bias", cells):
         cells["ansatz.bias"] = bool(cells["ansatz.bias"])
     if is_import_path(cells.get("model.name")):

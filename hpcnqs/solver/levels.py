@@ -84,27 +84,20 @@ def _block(config: Config, record: Record) -> Block:
 
 
 def _session(problem: Problem, session: Session, lower: list[Record], number: int) -> Session:
-    """With the stored record of this level, unless the recipe or a level below has changed."""
-    whole, steps = session.record, [record.state.step for record in lower]
+    """With the stored record of this level, unless one below has gone to another block."""
+    whole, above = session.record, [dict(record.state.characters) for record in lower]
     stored = whole.further.get(str(number))
-    if stored and stored.lower_steps == steps and _recipe(stored) == _recipe(whole):
-        stored.config = whole.config
+    if stored and stored.above == above:
         return _OfALevel(session, stored)
     whole.further = {key: each for key, each in whole.further.items() if int(key) < number}
     session.note(f"seeking level {number}")
-    record = Record(
-        whole.config, whole.given, whole.versions, 0, lower[-1].state, lower_steps=steps
-    )
+    record = Record(whole.config, whole.given, whole.versions, 0, lower[-1].state, above=above)
     # What the other blocks have shown still holds. That of the last level needs a new heat.
     last = _block(problem.config, lower[-1])
     record.trials = [each for each in _as_heats(lower[-1]) if not last.holds(each["characters"])]
     whole.further[str(number)] = record
     trials.go_on(problem, own := _OfALevel(session, record))
     return own
-
-
-def _recipe(record: Record) -> tuple[Any, ...]:
-    return tuple(record.config.get(key) for key in ("stages", "target", "sampling", "optimizer"))
 
 
 def _as_heats(record: Record) -> list[dict[str, Any]]:

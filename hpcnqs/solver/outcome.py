@@ -25,7 +25,7 @@ def outcome(problem: Problem, record: Record) -> Outcome:
     results |= numbers | {name: {"mean": value, "error": 0.0} for name, value in known.items()}
     results = {name: each for name, each in results.items() if name.endswith("_limit")} | results
     diagnostics = trust.diagnostics(data)
-    warnings = trust.warnings(config, state, data, results, is_lowest=not record.lower_steps)
+    warnings = trust.warnings(config, state, data, results, is_lowest=not record.above)
     if limit:
         warnings += stuck.doubts(record, limit)
     if config.target:

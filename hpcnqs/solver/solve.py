@@ -1,6 +1,5 @@
 """A planned calculation as the runner's work: train, measure, and judge the result."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -185,9 +184,15 @@ class Solve:
         return state
 
     def _resumed(self, stored: Record) -> Record:
-        config = self.planned.config.as_dict()
-        if changes := self.planned.changes:  # the winner trains on, and no start is tried again
+        if changes := self.planned.changes:
             stored.changes.append({"step": stored.state.step, "keys": changes})
+        for level in stored.levels:
+            self._take_the_config(level)
+        return stored
+
+    def _take_the_config(self, stored: Record) -> None:
+        config = self.planned.config.as_dict()
+        if self.planned.changes:  # the winner trains on, and no start is tried again
             self._drop_measurement(stored)
         elif config["stages"] != stored.config["stages"]:
             self._drop_measurement(stored)
@@ -195,7 +200,6 @@ class Solve:
         if config.get("target") != stored.config.get("target"):
             self._retarget(stored)
         stored.config, stored.given, stored.outcome = config, self.planned.given, None
-        return stored
 
     def _drop_measurement(self, stored: Record) -> None:
         if stored.outcome:
@@ -234,16 +238,10 @@ class Solve:
     def _revise(self, session: Session, before: Config) -> None:
         record = session.record
         session.note(f"changing {revision.described(self.planned.changes)}")
-        for state in filter(None, (record.state, record.best, record.leader)):
-            revise(self.problem, before, state)
+        for level in record.levels:
+            for state in filter(None, (level.state, level.best, level.leader)):
+                revise(self.problem, before, state)
         record.parameter_count = self.problem.network(record.state.prior).size
-        trained = itertools.takewhile(lambda item: item[1].outcome, record.further.items())
-        record.further, steps = dict(trained), []
-        for below, level in itertools.pairwise([record, *record.further.values()]):
-            steps.append(below.state.step + self.problem.config.steps - below.state.position)
-            level.config, level.lower_steps = record.config, list(steps)  # once those have gone on
-            level.measurement = level.outcome = None
-            revise(self.problem, before, level.state)
 
     def _announce(self, session: Session) -> None:
         problem, record, comm = self.problem, session.record, session.comm

@@ -1,10 +1,15 @@
 """Bring what an earlier release stored up to today's format, as it is read."""
 
+import re
 from typing import Any
 
 import numpy as np
 
 Tree = dict[str, Any]
+_BUILT_IN_SINCE_FORMAT_5 = re.compile(
+    "(structure-factor|moments|bond-energies|dimers|order_parameter|correlation_ratio|peak_k[xy])"
+    "(_limit)?"
+)
 
 
 def upgrade(tree: Tree, version: int) -> None:
@@ -15,10 +20,36 @@ def upgrade(tree: Tree, version: int) -> None:
         _from_format_4(tree)
 
 
+def _configs(tree: Tree) -> list[Tree]:
+    holders = [tree, *tree.get("points", {}).values(), *tree.get("tasks", [])]
+    return [holder["config"] for holder in holders if "config" in holder]
+
+
+def add_later_keys(config: Tree) -> None:
+    """Those that format 4 had only one value for. Without them, old and new runs would differ."""
+    model, ansatz = config["model"], config["ansatz"]
+    later: Tree = {}
+    if model["name"] in ("shastry-sutherland", "heisenberg", "j1-j2"):
+        later |= {"boundary": "periodic", "delta": 1.0}
+    if model["name"] in ("heisenberg", "j1-j2"):
+        later |= {"lattice": "square", "J": 1.0, "J2": 0.0, "j3": 0.0}
+    model |= {key: value for key, value in later.items() if key not in model}
+    config["sector"].setdefault("levels", 1)
+    if ansatz.get("name") in ("pairing", "pairing-vit"):
+        ansatz.setdefault("scan", False)
+
+
 def _from_format_4(tree: Tree) -> None:
-    """The history gains the samples of each step, which only a target's stages could change."""
+    for config in _configs(tree):
+        add_later_keys(config)
+        config["measure"]["observables"] = [*map(_relabelled, config["measure"]["observables"])]
+    if data := tree.get("measurement"):
+        for kind in filter(data.get, ("bins", "mixed", "improved", "fingerprints", "results")):
+            data[kind] = _under_own_names(data[kind])
+        data["results"] = {k: _under_own_names(each) for k, each in data.get("results", {}).items()}
     if "state" in tree:
         tree["flops"] = None
+    # The history gains the samples of each step, which only a target's stages could change.
     for state in filter(None, map(tree.get, ("state", "best", "leader"))):
         config = tree["config"]
         stages = [*config["stages"], *config.get("target", {}).get("stages", [])]
@@ -27,10 +58,22 @@ def _from_format_4(tree: Tree) -> None:
         state["history"]["samples"] = taken.astype(float)
 
 
+def _under_own_names(table: Tree) -> Tree:
+    """A user's observable makes way for a built-in one that has taken its name."""
+    is_taken = _BUILT_IN_SINCE_FORMAT_5.fullmatch
+    return {f"own_{key}" if is_taken(key) else key: value for key, value in table.items()}
+
+
+def _relabelled(entry: str | Tree) -> str | Tree:
+    table = {"name": entry} if isinstance(entry, str) else entry
+    of_its_class = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", table["name"].partition(":")[2]).lower()
+    key = table.get("label") or of_its_class
+    return table | {"label": f"own_{key}"} if _BUILT_IN_SINCE_FORMAT_5.fullmatch(key) else entry
+
+
 def _from_format_1(tree: Tree) -> None:
-    for holder in [tree, *tree.get("points", {}).values(), *tree.get("tasks", [])]:
-        if "config" in holder:
-            _name_the_optimiser(holder["config"])
+    for config in _configs(tree):
+        _name_the_optimiser(config)
     for task in tree.get("tasks", []):
         task["side"] = task["config"]["model"]["L"]
     for state in filter(None, (tree.get("state"), tree.get("best"))):

@@ -178,12 +178,23 @@ class Record:
     measurement: Measurement | None = None
     outcome: Outcome | None = None
     further: dict[str, "Record"] = field(default_factory=dict)  # the levels "1", "2" and so on
-    lower_steps: list[int] = field(default_factory=list)  # of the levels that such a one avoids
+    # The characters of each level that such a one lies above.
+    above: list[dict[str, str]] = field(default_factory=list)
 
     @property
     def position(self) -> int:
         """Along the stages' steps, of the trial that has come furthest."""
         return max(state.position for state in (self.state, self.best) if state)
+
+    @property
+    def levels(self) -> list["Record"]:
+        return [self, *self.further.values()]
+
+    @property
+    def last_stage(self) -> int:
+        """The furthest that any trial of any level has come to."""
+        states = (state for level in self.levels for state in (level.state, level.best) if state)
+        return max(max(state.shape, state.stage) for state in states)
 
     def count(self, flops: float) -> None:
         if self.flops is not None:

@@ -213,7 +213,7 @@ class _Planner:
         with contextlib.suppress(InputError):
             planned = planning.as_begun(request, begun, given or compare.given_keys(request))
             is_built_in = not planning.sources(planned.config, request.code)
-            asked = revision.with_one_shift(planned.config.as_dict(), begun, given or (), request)
+            asked = revision.with_one_shift(planned.config.as_dict(), begun, request)
             if given and is_built_in and begun == asked:  # no file is opened
                 return planned, bool(summary["results"])
             steps = begun["stages"][-1]["steps"]

@@ -85,10 +85,16 @@ def test_a_job_makes_of_its_frozen_config_what_was_planned():
     assert planning.plan(frozen, stored) == planned
 
 
-@pytest.mark.parametrize("shift", [1e-4, 1e-3], ids=["the default's value", "another"])
-def test_a_new_shift_holds_although_the_default_stages_had_their_own(shift):
-    config = planning.plan(read(DEFAULT, {"optimizer.shift": shift}), trained(DEFAULT)).config
+@pytest.mark.parametrize(("key", "shift"), [("optimizer.shift", 1e-3), ("stages.-1.shift", 1e-4)])
+def test_a_new_shift_holds_although_the_default_stages_had_their_own(key, shift):
+    config = planning.plan(read(DEFAULT, {key: shift}), trained(DEFAULT)).config
     assert config.optimizer_in(len(config.stages) - 1).shift == shift
+
+
+def test_spelling_out_the_default_shift_retrains_nothing():
+    stored = trained(DEFAULT)
+    spelled = read(DEFAULT, {"optimizer.shift": stored.config["optimizer"]["shift"]})
+    assert planning.plan(spelled, stored).config.as_dict() == stored.config
 
 
 def test_the_rate_goes_on_from_where_it_was_and_a_new_schedule_begins_at_the_change():
