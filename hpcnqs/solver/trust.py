@@ -15,7 +15,7 @@ _COLLAPSED = 0.05  # effective fraction
 _FALLING, _RISEN = 3e-4, 2e-3  # of the energy
 _ROUND_OFF = 1e-7  # of the energy
 _MIN_STEPS = 20
-_NOTHING_TO_GAIN = 1e-6  # the variance a site, in units of J². The error is about a fifth of it
+_NOTHING_TO_GAIN = 1e-5  # the variance a site in units of J², at which a scan ends a stage too
 
 
 def autocorrelation(data: Measurement) -> float:
