@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 class BondEnergies(OnTheLattice):
     amplitudes_a_site = 1.5
 
+    def eigenvalue_range(self, model: Model) -> float:
+        return model.coupling
+
     def estimator(self, model: Model, sector: Sector, wave_function: "WaveFunction") -> Estimator:
         from hpcnqs.spins.operators import Exchange
         from hpcnqs.vmc.local import off_diagonal

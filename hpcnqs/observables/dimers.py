@@ -31,6 +31,9 @@ def _connected(means: np.ndarray) -> np.ndarray:
 class DimerCorrelation(OnTheLattice):
     amplitudes_a_site = 1.5
 
+    def eigenvalue_range(self, model: Model) -> float:
+        return 1.0
+
     def samples(self, asked: int, model: Model) -> int:
         """Each takes up to two amplitudes a bond, so fewer keep it as cheap as the energy."""
         return math.ceil(asked / 2)

@@ -27,7 +27,10 @@ def of(model: Model, observable: Observable, data: Measurement, limit: Limit) ->
     if observable.key in data.improved:
         bins, combine = _of_a_summed_state(data.improved[observable.key])
     else:
-        bins, combine = _of_samples(data.mixed[observable.key], limit, data.effective_fraction)
+        # The energy's error leaves room for some weight on a level that lies J higher.
+        unseen = limit.error / model.coupling * observable.eigenvalue_range(model)
+        mixed = data.mixed[observable.key]
+        bins, combine = _of_samples(mixed, limit, data.effective_fraction, unseen)
     before, after = (observable.results(model, each) for each in bins)
     return [
         {
@@ -39,7 +42,9 @@ def of(model: Model, observable: Observable, data: Measurement, limit: Limit) ->
     ]
 
 
-def _of_samples(mixed: Bins, limit: Limit, effective_fraction: float) -> tuple[list[Bins], Combine]:
+def _of_samples(
+    mixed: Bins, limit: Limit, effective_fraction: float, unseen: float
+) -> tuple[list[Bins], Combine]:
     E, O, EO = np.split(mixed.sums, [1, (mixed.sums.shape[1] + 1) // 2], axis=1)
     weights = mixed.weights[:, None]
     mean_E, mean_O = E.sum() / weights.sum(), O.sum(axis=0) / weights.sum()
@@ -49,7 +54,8 @@ def _of_samples(mixed: Bins, limit: Limit, effective_fraction: float) -> tuple[l
     doubt_an_error = _DOUBT * np.sqrt(weight * effective_fraction * mixed.samples)
 
     def combine(before: dict[str, Any], after: dict[str, Any]) -> tuple[Any, Any]:
-        return after["mean"], np.hypot(after["error"], doubt_an_error * before["error"])
+        doubt = np.hypot(doubt_an_error * before["error"], unseen)
+        return after["mean"], np.hypot(after["error"], doubt)
 
     return [Bins(mixed.weights, sums, mixed.samples) for sums in (O, moved)], combine
 

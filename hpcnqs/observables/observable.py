@@ -49,6 +49,10 @@ class Observable(Component):
             return self.label or self.name
         return re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", self.name.partition(":")[2]).lower()
 
+    def eigenvalue_range(self, model: Model) -> float:
+        """Given where H may conserve it. Its estimator then has no spread to go by."""
+        return 0.0
+
     def terms(self, model: Model) -> list[spin_terms.Term]:
         return []
 
