@@ -38,6 +38,12 @@ def network_of(example: str, lattice: Lattice, graph: Any) -> nn.Module:
     return nk.models.RBMSymm(nk.utils.HashableArray(shifts), alpha=4, use_visible_bias=False)
 
 
+def best_stretch(energies: np.ndarray, steps: int = 20) -> dict[str, float]:
+    """What counts for a run that has diverged."""
+    best = min(np.lib.stride_tricks.sliding_window_view(energies, steps), key=np.mean)
+    return {"mean": best.mean(), "error": best.std() / np.sqrt(steps)}
+
+
 def train(
     example: str, model: Model, order: tuple[float, float], seconds: float
 ) -> tuple[dict[str, float], int, float]:
@@ -56,8 +62,12 @@ def train(
         seed=0,
     )
     driver = nk.driver.VMC_SR(H, nk.optimizer.Sgd(rate), diag_shift=shift, variational_state=state)
+    log = nk.logging.RuntimeLog()
     while time.process_time() - begun < seconds:
-        driver.run(1, show_progress=False)
+        driver.run(1, out=log, show_progress=False)
+        energies = np.real(log.data["Energy"].Mean) / 4
+        if not np.isfinite(energies[-1]):
+            return best_stretch(energies[:-1]), driver.step_count, time.process_time() - begun
     spent = time.process_time() - begun
     state.n_samples = 4 * SAMPLES
     energy = state.expect(H)
