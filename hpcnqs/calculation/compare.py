@@ -1,12 +1,16 @@
 """May a config continue a stored run?"""
 
+import functools
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from hpcnqs.ansatz import Ansatz
 from hpcnqs.calculation.assemble import assemble
+from hpcnqs.config import registry
 from hpcnqs.config.read import Request
 from hpcnqs.config.user_code import UserCode, import_paths
 from hpcnqs.errors import InputError
+from hpcnqs.models import Model
 
 FREE = ("measure.", "target.", "checkpoint.", "sampling.chunk")
 
@@ -43,6 +47,25 @@ def current(stored: Mapping[str, Any], code: UserCode) -> dict[str, Any]:
         return assemble(tree, code).as_dict()
     except InputError:  # a user's class that is another by now, as `differences` will show
         return tree
+
+
+def with_later_keys(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """As `current` for the built-in classes, but quick enough for a table of thousands of runs."""
+    tree = dict(stored)
+    for base in (Model, Ansatz):
+        table = stored[base.kind]
+        later = _class_defaults(base, table.get("name"))
+        tree[base.kind] = table | {key: later[key] for key in later if key not in table}
+    return tree | {"sector": stored["sector"] | {"levels": stored["sector"].get("levels", 1)}}
+
+
+@functools.cache
+def _class_defaults(base: type[Model | Ansatz], name: str | None) -> dict[str, Any]:
+    return {
+        field.alias or key: field.default
+        for key, field in registry.known(base, name).model_fields.items()
+        if key != "name" and isinstance(field.default, str | int | float)
+    }
 
 
 def former_defaults(stored: Mapping[str, Any], given: list[str]) -> dict[str, Any]:

@@ -37,7 +37,10 @@ def folder_of(request: Request, path: Path) -> Path:
 def _points(path: Path, *stamp: int) -> dict[str, Settings]:
     """Each with the settings that tell it from the others."""
     listed = Campaign(path).points()
-    flat = {name: compare.flatten(entry["config"]) for name, entry in listed.items()}
+    flat = {
+        name: compare.flatten(compare.with_later_keys(entry["config"]))
+        for name, entry in listed.items()
+    }
     keys = {key for each in flat.values() for key in each if not key.startswith(_IRRELEVANT)}
     given = {key for entry in listed.values() for key in entry.get("given", keys)}
     varying = [key for key in keys if len({repr(each.get(key)) for each in flat.values()}) > 1]

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 
 from hpcnqs.calculation import planning
-from hpcnqs.calculation.compare import flatten
+from hpcnqs.calculation.compare import flatten, with_later_keys
 from hpcnqs.errors import InputError, RunError, choices
 from hpcnqs.reports import output
 from hpcnqs.reports.gap_columns import GROUND_RUN, gap_columns
@@ -141,7 +141,8 @@ def transposed(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
 
 
 def columns(name: str, summary: Mapping[str, Any]) -> dict[str, Any]:
-    cells = {"path": name} | flatten(summary["config"]) | {key: summary.get(key) for key in _FACTS}
+    config = flatten(summary["config"] and with_later_keys(summary["config"]))
+    cells = {"path": name} | config | {key: summary.get(key) for key in _FACTS}
     if summary["results"]:  # a target may have ended on a plainer or a richer state
         cells |= flatten({"ansatz": summary["trained_with"]})
     cells |= {key: json.dumps(value) for key, value in cells.items() if type(value) in (list, dict)}

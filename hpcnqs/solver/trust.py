@@ -96,13 +96,13 @@ def warnings(
 def _cut_short(config: Config, state: TrainingState) -> list[str]:
     """A short last stage at a low rate would hide that the one before it was still gaining."""
     stages, model = state.history["stage"], config.model
-    if state.step and reached(state).variance < _NOTHING_TO_GAIN * model.sites * model.coupling**2:
-        return []
+    enough = _NOTHING_TO_GAIN * model.sites * model.coupling**2
     for number, stage in enumerate(config.stages[:-1]):
         is_capped = (
             stage.least_gain and not stage.ansatz and np.sum(stages == number) == stage.steps
         )
-        if is_capped and 3 * np.sum(stages > number) < stage.steps:
+        is_last_long_one = 3 * np.sum(stages > number) < stage.steps
+        if is_capped and is_last_long_one and reached(state).variance > enough:
             return [
                 f"stage {number + 1} was still gaining after all its {stage.steps} steps; "
                 f"raise the last stage's steps to {stage.steps} and run again"

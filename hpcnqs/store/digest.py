@@ -13,7 +13,7 @@ from typing import Any, Literal
 import numpy as np
 import pydantic_core
 
-from hpcnqs.store import files, live, migrations
+from hpcnqs.store import files, live
 from hpcnqs.store.records import Record
 
 NAME = "summary.json"
@@ -139,7 +139,6 @@ def read(
             # A copy has another time, so there the contents decide.
             _stamp(path) == content["stamp"] or files.verified_checksum(path) == content["checksum"]
         ):
-            migrations.add_later_keys(content["summary"]["config"])
             content["summary"]["correlations"] |= content.get("correlations", {})
             if correlations == "text" and len(lines) > 1:
                 own = lines[1].decode().removeprefix(_CORRELATIONS)

@@ -25,23 +25,8 @@ def _configs(tree: Tree) -> list[Tree]:
     return [holder["config"] for holder in holders if "config" in holder]
 
 
-def add_later_keys(config: Tree) -> None:
-    """Those that format 4 had only one value for. Without them, old and new runs would differ."""
-    model, ansatz = config["model"], config["ansatz"]
-    later: Tree = {}
-    if model["name"] in ("shastry-sutherland", "heisenberg", "j1-j2"):
-        later |= {"boundary": "periodic", "delta": 1.0}
-    if model["name"] in ("heisenberg", "j1-j2"):
-        later |= {"lattice": "square", "J": 1.0, "J2": 0.0, "j3": 0.0}
-    model |= {key: value for key, value in later.items() if key not in model}
-    config["sector"].setdefault("levels", 1)
-    if ansatz.get("name") in ("pairing", "pairing-vit"):
-        ansatz.setdefault("scan", False)
-
-
 def _from_format_4(tree: Tree) -> None:
     for config in _configs(tree):
-        add_later_keys(config)
         config["measure"]["observables"] = [*map(_relabelled, config["measure"]["observables"])]
     if data := tree.get("measurement"):
         for kind in filter(data.get, ("bins", "mixed", "improved", "fingerprints", "results")):

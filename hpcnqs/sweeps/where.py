@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from hpcnqs.calculation.compare import comparable
+from hpcnqs.calculation.compare import comparable, with_later_keys
 from hpcnqs.calculation.resolve import resolve
 from hpcnqs.config.read import Request, spelling
 from hpcnqs.errors import InputError, choices
@@ -37,7 +37,9 @@ class Where:
         """The names of those that fit. A key may be given by its last part."""
         if not self:
             return list(configs)
-        flat = {name: comparable(config) for name, config in configs.items() if config}
+        flat = {
+            name: comparable(with_later_keys(config)) for name, config in configs.items() if config
+        }
         known = list(dict.fromkeys(key for each in flat.values() for key in each))
         wanted = defaultdict[str, list[Any]](list)
         for key, values in self._wanted.items():

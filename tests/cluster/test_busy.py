@@ -71,7 +71,7 @@ def test_runs_can_be_queued_while_the_nodes_are_drained(sweep):
 
 def test_an_ordinary_user_starts_the_cluster_and_runs_on_two_nodes():
     """Python and the clone may lie in root's home, so they are mounted where the user can read."""
-    with tempfile.TemporaryDirectory() as home:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:  # slurmctld ends late
         shutil.chown(home, "nobody")
         Path(home, "site.toml").write_text("nodes = 2\nsrun.label = true")
         shown = sys.base_prefix, sysconfig.get_path("purelib"), support.ROOT

@@ -98,7 +98,7 @@ def test_a_stored_config_has_the_keys_of_a_new_one(stored):
     """Or else `--where` would miss it, and a report would not pool it with new seeds."""
     campaign = Campaign(stored)
     config = Folder(stored / "finished").newest()[0].config
-    assert config["model"] == compare.current(config, UserCode())["model"]
+    assert compare.with_later_keys(config)["model"] == compare.current(config, UserCode())["model"]
     assert Where(["delta=1", "levels=1"]).names(campaign) == campaign.names()
 
 
@@ -107,7 +107,9 @@ def test_a_users_observable_makes_way_for_the_built_in_one_of_its_name(tmp_path)
     folder = shutil.copytree(support.DATA / "format-4-own", tmp_path / "own")
     (row,) = hpcnqs.table(folder / "finished")
     config = Folder(folder / "finished").newest()[0].config
-    assert config == compare.current(config, read(folder / "run.toml").code)
+    assert compare.with_later_keys(config) == compare.current(
+        config, read(folder / "run.toml").code
+    )
     assert (row["ansatz.scan"], row["model.lattice"]) == (False, "square")
 
     extra = {
